@@ -24,10 +24,12 @@ else()
   set(nccl_source nccl_missing.cpp)
 endif()
 
-set(cuda_kernel_sources batch.cu dense.cu loss.cu norm.cu optimizer.cu sampled.cu table.cu)
+set(cuda_kernel_sources
+  batch.cu dense.cu loss.cu norm.cu optimizer.cu sampled.cu scores.cu table.cu)
 set(cuda_backend_sources
   batch_feed.cpp blas.cpp copy_collective.cpp cuda_backend.cpp layer_stack.cpp module.cpp
-  ${nccl_source} queue.cpp resident_data.cpp resources.cpp sparse_product.cpp table_passes.cpp)
+  ${nccl_source} queue.cpp resident_data.cpp resources.cpp row_scorer.cpp sparse_product.cpp
+  staged_rows.cpp table_passes.cpp)
 list(TRANSFORM cuda_kernel_sources PREPEND ${PROJECT_SOURCE_DIR}/kernels/cuda/)
 list(TRANSFORM cuda_backend_sources PREPEND ${PROJECT_SOURCE_DIR}/src/backend/cuda/)
 set(cuda_sources ${cuda_kernel_sources} ${cuda_backend_sources}
@@ -38,11 +40,12 @@ if(SPARSETRAIN_SANITIZE)
   return()
 endif()
 
-# Turing, Ampere (whose code Ada runs), Hopper and both Blackwells, and PTX for what comes later.
+# Turing, Ampere (whose code Ada runs), Hopper and both Blackwells. From Hopper's PTX the driver
+# compiles for any other later GPU.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
   set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
   if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
-    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90-real 100-real 120)
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90 100-real 120-real)
   endif()
 endif()
 set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE} CACHE FILEPATH "")

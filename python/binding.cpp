@@ -175,6 +175,12 @@ class SignalWatch {
   Clock::time_point next_;
 };
 
+py::list printable_list(const std::vector<std::string>& texts) {
+  py::list list;
+  for (const std::string& text : texts) list.append(st::printable(text));
+  return list;
+}
+
 py::list fit(st::Trainer& trainer, const Rows& rows, const py::dict& options,
              const py::function& after_epoch) {
   std::string monitor;
@@ -203,9 +209,7 @@ py::list fit(st::Trainer& trainer, const Rows& rows, const py::dict& options,
     const py::gil_scoped_release release;
     history = trainer.fit(rows.dataset(), all);
   }
-  py::list warnings;
-  for (const std::string& warning : history.plan.warnings) warnings.append(st::printable(warning));
-  return warnings;
+  return printable_list(history.plan.warnings);
 }
 
 template <class T>
@@ -265,6 +269,8 @@ PYBIND11_MODULE(_core, module) {
         return st::Trainer(schema, all);
       }))
       .def("fit", &fit)
+      .def("warnings",
+           [](const st::Trainer& trainer) { return printable_list(trainer.warnings()); })
       .def(
           "update",
           [](st::Trainer& trainer, const Rows& rows, st::Index batch_size) {
@@ -284,6 +290,7 @@ PYBIND11_MODULE(_core, module) {
         const py::gil_scoped_release release;
         return st::Model::open(path, hardware);
       }))
+      .def("warnings", [](const st::Model& model) { return printable_list(model.warnings()); })
       .def("predict", &predict);
 
   module.def(

@@ -8,7 +8,8 @@ if(SPARSETRAIN_SANITIZE)
   set_source_files_properties(support/float64_run.cpp PROPERTIES COMPILE_FLAGS ${eigen_options})
 endif()
 
-add_library(engine_suite OBJECT train/engine_test.cpp train/features_test.cpp)
+set(engine_tests train/engine_test.cpp train/features_test.cpp train/scoring_test.cpp)
+add_library(engine_suite OBJECT ${engine_tests})
 target_link_libraries(engine_suite PUBLIC test_support)
 
 file(GLOB library_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
@@ -16,7 +17,7 @@ file(GLOB library_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
   stream/*.cpp train/*.cpp)
 set(allocation_tests ${library_tests})
 list(FILTER allocation_tests INCLUDE REGEX allocation_test)
-list(REMOVE_ITEM library_tests ${allocation_tests} train/engine_test.cpp train/features_test.cpp)
+list(REMOVE_ITEM library_tests ${allocation_tests} ${engine_tests})
 
 add_executable(library_test ${library_tests})
 target_link_libraries(library_test PRIVATE engine_suite hwy::hwy)

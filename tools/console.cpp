@@ -31,6 +31,10 @@ void Console::insist(std::string_view line) {
   last_shown_ = Clock::now();
 }
 
+void Console::warn(const std::vector<std::string>& warnings) {
+  for (const std::string& warning : warnings) insist("Warning: " + warning);
+}
+
 Dataset Console::load(const std::string& data, const std::string& labels,
                       const DataOptions& options) {
   Dataset dataset = load_dataset(data, labels, options);

@@ -17,7 +17,8 @@ class Console {
   Console& operator=(const Console&) = delete;
 
   void say(std::string_view line);
-  void insist(std::string_view line);  ///< even when quiet
+  void insist(std::string_view line);                   ///< even when quiet
+  void warn(const std::vector<std::string>& warnings);  ///< likewise
 
   /// Loads the data and says what was read.
   Dataset load(const std::string& data, const std::string& labels, const DataOptions& options = {});

@@ -117,6 +117,10 @@ void add_hardware(Parser& parser, CommonFlags& flags) {
   parser.app().add_flag("--stream-data", hardware.cuda.stream_data,
                         "Keep the data off the GPU even if it fits");
   parser
+      .real("--gpu-timeout", hardware.cuda.timeout,
+            "The longest wait for a GPU that makes no progress")
+      ->type_name("SECONDS");
+  parser
       .real("--rank-timeout", flags.rank_timeout,
             "Under mpirun or srun, the longest wait for a rank")
       ->type_name("SECONDS");

@@ -19,6 +19,7 @@ namespace {
 Model open_model(Console& console, const CommonFlags& flags) {
   Model model = Model::open(flags.model, flags.hardware);
   console.say(fmt::format("Running {} on {}", flags.model, model.hardware()));
+  console.warn(model.warnings());
   return model;
 }
 

@@ -56,7 +56,7 @@ History fit_aloud(Trainer& trainer, const Dataset& data, const TrainFlags& flags
     }
     console.report(plan.ignored);
     console.report(plan.validation_ignored);
-    for (const std::string& warning : plan.warnings) console.say("Warning: " + warning);
+    console.warn(plan.warnings);
   };
   fit.on_progress = [&](const Progress& progress) { console.show(progress); };
   fit.on_validation = [&](const Validation& done) { console.say(validation_line(done)); };

@@ -38,7 +38,7 @@ struct FitPlan {
 
   Ignored ignored{};
   Ignored validation_ignored{};         ///< of FitOptions::validation_data
-  std::vector<std::string> warnings{};  ///< on a split that will mislead
+  std::vector<std::string> warnings{};  ///< on the hardware, or a split that will mislead
 };
 
 /// The epoch's training scores, which are taken with dropout on, and what goes with them.

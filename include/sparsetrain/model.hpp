@@ -57,6 +57,9 @@ class Model {
   /// What it runs on, in words.
   const std::string& hardware() const;
 
+  /// Why that is the CPU although there is a GPU, if it is.
+  const std::vector<std::string>& warnings() const;
+
   Evaluation evaluate(const Dataset& data, const EvaluateOptions& options = {});
   Predictions predict(const Dataset& data, const PredictOptions& options = {});
 

@@ -108,6 +108,10 @@ struct HardwareOptions {
     SparseKernels sparse_kernels = SparseKernels::kGather;
     bool graphs = true;
     bool stream_data = false;  ///< even where the data would fit on the device
+
+    /// Seconds for which a GPU may make no progress. Then the call throws or, if it is stuck inside
+    /// the driver or NCCL, the process ends with a message on standard error and status 1.
+    double timeout = 600;
   } cuda{};
 
   Precision precision = Precision::kFp32;

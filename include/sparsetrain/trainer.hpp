@@ -30,6 +30,9 @@ class Trainer {
   /// That of the constructor, but with the task and classes of the `init` model if there is one.
   Schema schema() const;
 
+  /// Why a fit or an update has given up the GPU for the CPU, if one has. FitPlan has them too.
+  const std::vector<std::string>& warnings() const;
+
   /// Trains, and keeps the weights that the monitor found best. Another call goes on from them,
   /// with a fresh optimizer unless they were the last. After an interruption, or a checkpoint that
   /// failed inside an epoch, it finishes that fit, and takes the same data and options. An

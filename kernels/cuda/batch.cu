@@ -1,4 +1,4 @@
-// Assembles a batch from a resident data set, and groups its entries by column.
+// Assembles batches from matrices in device memory, and groups their entries by column.
 
 #include "kernels/cuda/grid.cuh"
 #include "kernels/cuda/library_calls.hpp"
@@ -7,95 +7,124 @@ namespace sparsetrain::cuda {
 namespace {
 
 /// A thread for each entry searches for its row, so that long rows hold nobody up.
-__device__ std::int32_t row_of_entry(const Batch& batch, Index entry) {
-  return count_below(batch.row_starts, batch.rows, entry + 1) - 1;
+__device__ std::int32_t row_of_entry(const BatchGroup& group, Index entry) {
+  return count_below(group.row_starts, group.rows(), entry + 1) - 1;
 }
 
-__global__ void select_rows_kernel(Selection selection, Batch batch, BatchScratch scratch) {
-  for_each_line(batch.rows + 1, [&](Index i) {
-    if (i == 0) *batch.counts = selection.counts;
+__device__ bool is_used(const BatchGroup& group, Index entry) {
+  return entry < group.row_starts[group.rows()];
+}
+
+__global__ void find_rows_kernel(Selection selection, BatchGroup group, GroupScratch scratch) {
+  for_each_line(group.rows() + 1, [&](Index i) {
     scratch.lengths[i] = 0;
-    if (i >= selection.count) return;
-    const Pick pick = selection.picks[i];
-    const Index* offsets = selection.feature_offsets + pick.row;
-    scratch.sources[i] = {offsets[0], subkey(selection.dropout_key, batch.position(i)), pick.scale};
+    const std::int32_t batch = static_cast<std::int32_t>(i) / group.batch_rows;
+    const Index position = i - Index{batch} * group.batch_rows + selection.first_position;
+    const Index place = batch * selection.batch_size + position;
+    if (position >= selection.batch_size || place >= selection.count) return;
+
+    const Pick pick = selection.picks[place];
+    const Index* offsets = selection.features.offsets + pick.row;
+    const std::uint64_t key =
+        dropout_key(selection.seed, selection.first_batch + batch, kInputLayer);
+    scratch.sources[i] = {offsets[0], subkey(key, position), pick.scale};
     scratch.lengths[i] = static_cast<std::int32_t>(offsets[1] - offsets[0]);
-
-    const Index own = i - batch.first_own;
-    if (selection.target_offsets == nullptr || own < 0 || own >= batch.shard_rows) return;
+    if (selection.target_offsets == nullptr) return;
     offsets = selection.target_offsets + pick.row;
-    batch.targets.rows[own] = {offsets[0], offsets[1]};
-    batch.targets.weights[own] = pick.weight;
+    group.target_rows[i] = {offsets[0], offsets[1]};
+    group.weights[i] = pick.weight;
   });
 }
 
-__global__ void copy_rows_kernel(Csr features, float dropout, Batch batch, BatchScratch scratch) {
-  for_each_line(batch.row_starts[batch.rows], [&](Index k) {
-    const std::int32_t i = row_of_entry(batch, k);
+__global__ void copy_rows_kernel(Selection selection, BatchGroup group, GroupScratch scratch) {
+  for_each_line(group.row_starts[group.rows()], [&](Index k) {
+    const std::int32_t i = row_of_entry(group, k);
     const RowSource row = scratch.sources[i];
-    const Index source = row.offset + k - batch.row_starts[i];
-    const std::int32_t id = features.indices[source];
-    batch.row_entries[k] = {
-        id, scalar::input_value(id, features.values[source], row.scale, dropout, row.dropout_key)};
+    const Index source = row.offset + k - group.row_starts[i];
+    const std::int32_t id = selection.features.indices[source];
+    group.row_entries[k] = {id, scalar::input_value(id, selection.features.values[source],
+                                                    row.scale, selection.dropout, row.dropout_key)};
   });
 }
 
-__global__ void mark_owned_kernel(Ownership ownership, Batch batch, BatchScratch scratch) {
-  for_each_line(batch.capacity + 1, [&](Index k) {
-    const bool owned =
-        k < batch.row_starts[batch.rows] && ownership.owns(batch.row_entries[k].index);
+__global__ void mark_owned_kernel(Ownership ownership, BatchGroup group, GroupScratch scratch) {
+  for_each_line(group.capacity() + 1, [&](Index k) {
+    const bool owned = is_used(group, k) && ownership.owns(group.row_entries[k].index);
     scratch.marks[k] = owned;
     if (owned)
-      scratch.pairs[k] = {ownership.slot(batch.row_entries[k].index), batch.row_entries[k].value};
+      scratch.pairs[k] = {ownership.slot(group.row_entries[k].index), group.row_entries[k].value};
   });
 }
 
-__global__ void keep_marked_kernel(Batch batch, BatchScratch scratch) {
-  for_each_line(batch.capacity, [&](Index k) {
-    if (scratch.marks[k] != 0) batch.row_entries[scratch.places[k]] = scratch.pairs[k];
+__global__ void keep_marked_kernel(BatchGroup group, GroupScratch scratch) {
+  for_each_line(group.capacity(), [&](Index k) {
+    if (scratch.marks[k] != 0) group.row_entries[scratch.places[k]] = scratch.pairs[k];
   });
-  for_each_line(batch.rows + 1,
-                [&](Index i) { batch.row_starts[i] = scratch.places[batch.row_starts[i]]; });
+  for_each_line(group.rows() + 1,
+                [&](Index i) { group.row_starts[i] = scratch.places[group.row_starts[i]]; });
 }
 
-// Unused places get a key past every slot, so that the sort always has the same length.
-__global__ void transpose_kernel(Batch batch, std::uint32_t table_rows, BatchScratch scratch) {
-  for_each_line(batch.capacity, [&](Index k) {
-    const bool used = k < batch.row_starts[batch.rows];
-    const Entry entry = used ? batch.row_entries[k] : Entry{};
-    scratch.keys[k] = used ? entry.index : table_rows;
-    scratch.pairs[k] = {used ? row_of_entry(batch, k) : 0, entry.value};
+__global__ void transpose_kernel(BatchGroup group, GroupScratch scratch) {
+  for_each_line(group.capacity(), [&](Index k) {
+    const bool used = is_used(group, k);
+    const Entry entry = used ? group.row_entries[k] : Entry{};
+    const std::int32_t row = used ? row_of_entry(group, k) : 0;
+    scratch.keys[k] =
+        used ? row / group.batch_rows * group.table_rows + entry.index : group.last_key();
+    scratch.pairs[k] = {row % group.batch_rows, entry.value};
   });
 }
 
-__global__ void list_all_columns_kernel(Batch batch) {
-  for_each_line(batch.most_columns + Index{1}, [&](Index slot) {
-    batch.column_starts[slot] = count_below(batch.sorted_slots, batch.capacity, slot);
-    if (slot < batch.most_columns) {
+__global__ void mark_columns_kernel(BatchGroup group, GroupScratch scratch) {
+  for_each_line(group.capacity() + 1, [&](Index k) {
+    scratch.marks[k] =
+        is_used(group, k) && (k == 0 || group.column_keys[k] != group.column_keys[k - 1]);
+  });
+}
+
+/// Lists the touched columns or, where the group does not count those, all. Returns how many.
+__device__ __forceinline__ std::int32_t list_columns(const BatchGroup& group, std::int32_t index,
+                                                     Range entries, const Batch& batch) {
+  const std::uint32_t* keys = group.column_keys + entries.begin;
+  const Index first_key = Index{index} * group.table_rows;
+  const auto used = static_cast<std::int32_t>(entries.size());
+  if (group.columns_before == nullptr) {
+    for_each_line(batch.most_columns, [&](Index slot) {
+      batch.column_starts[slot] = count_below(keys, used, first_key + slot);
       batch.slots[slot] = static_cast<std::int32_t>(slot);
-    } else {
-      batch.counts->columns = batch.most_columns;
-    }
+    });
+    return batch.most_columns;
+  }
+  const std::int32_t* before = group.columns_before + entries.begin;
+  for_each_line(used, [&](Index k) {
+    if (before[k + 1] == before[k]) return;
+    batch.column_starts[before[k] - before[0]] = static_cast<std::int32_t>(k);
+    batch.slots[before[k] - before[0]] = static_cast<std::int32_t>(keys[k] - first_key);
   });
+  return before[used] - before[0];
 }
 
-__global__ void mark_columns_kernel(Batch batch, BatchScratch scratch) {
-  for_each_line(batch.capacity, [&](Index k) {
-    const bool used = k < batch.row_starts[batch.rows];
-    scratch.marks[k] = used && (k == 0 || batch.sorted_slots[k] != batch.sorted_slots[k - 1]);
+__global__ void take_batch_kernel(BatchGroup group, std::int32_t index, BatchCounts counts,
+                                  Batch batch) {
+  const Index first_row = Index{index} * batch.rows;
+  const std::int32_t* starts = group.row_starts + first_row;
+  const Range entries{starts[0], starts[batch.rows]};
+  const bool sorted = batch.most_columns > 0;
+  for_each_line(batch.rows + 1, [&](Index i) { batch.row_starts[i] = starts[i] - starts[0]; });
+  for_each_line(batch.targets.rows == nullptr ? 0 : counts.own_rows, [&](Index i) {
+    batch.targets.rows[i] = group.target_rows[first_row + batch.first_own + i];
+    batch.targets.weights[i] = group.weights[first_row + batch.first_own + i];
   });
-}
-
-__global__ void list_marked_columns_kernel(Batch batch, BatchScratch scratch) {
-  for_each_line(batch.capacity, [&](Index k) {
-    const std::int32_t column = scratch.places[k];
-    if (scratch.marks[k] != 0) {
-      batch.column_starts[column] = static_cast<std::int32_t>(k);
-      batch.slots[column] = static_cast<std::int32_t>(batch.sorted_slots[k]);
-    }
-    if (k + 1 < batch.capacity) return;
-    batch.counts->columns = column + scratch.marks[k];
-    batch.column_starts[column + scratch.marks[k]] = batch.row_starts[batch.rows];
+  for_each_line(entries.size(), [&](Index k) {
+    batch.row_entries[k] = group.row_entries[entries.begin + k];
+    if (!sorted) return;
+    batch.column_keys[k] = group.column_keys[entries.begin + k];
+    batch.column_entries[k] = group.column_entries[entries.begin + k];
+  });
+  const std::int32_t columns = sorted ? list_columns(group, index, entries, batch) : 0;
+  for_each_line(1, [&](Index) {
+    *batch.counts = {counts.real_rows, counts.own_rows, columns};
+    batch.column_starts[columns] = static_cast<std::int32_t>(entries.size());
   });
 }
 
@@ -118,41 +147,38 @@ __global__ void pad_to_csr_kernel(Lines lines, FixedCsr csr) {
 
 }  // namespace
 
-cudaError_t select_rows(Launch launch, const Selection& selection, const Batch& batch,
-                        const BatchScratch& scratch) {
-  return run(launch, grid_for(launch, batch.rows + 1), select_rows_kernel, selection, batch,
+cudaError_t select_rows(Launch launch, const Selection& selection, const BatchGroup& group,
+                        const GroupScratch& scratch) {
+  SPARSETRAIN_TRY(
+      run(launch, grid_for(launch, group.rows() + 1), find_rows_kernel, selection, group, scratch));
+  SPARSETRAIN_TRY(
+      exclusive_sum(launch, scratch, scratch.lengths, group.rows() + 1, group.row_starts));
+  return run(launch, grid_for(launch, group.capacity()), copy_rows_kernel, selection, group,
              scratch);
 }
 
-cudaError_t copy_rows(Launch launch, const Csr& features, float dropout, const Batch& batch,
-                      const BatchScratch& scratch) {
+cudaError_t keep_owned(Launch launch, Ownership ownership, const BatchGroup& group,
+                       const GroupScratch& scratch) {
+  const Grid entries = grid_for(launch, group.capacity() + 1);
+  SPARSETRAIN_TRY(run(launch, entries, mark_owned_kernel, ownership, group, scratch));
   SPARSETRAIN_TRY(
-      exclusive_sum(launch, scratch, scratch.lengths, batch.rows + 1, batch.row_starts));
-  return run(launch, grid_for(launch, batch.capacity), copy_rows_kernel, features, dropout, batch,
-             scratch);
+      exclusive_sum(launch, scratch, scratch.marks, group.capacity() + 1, scratch.places));
+  return run(launch, entries, keep_marked_kernel, group, scratch);
 }
 
-cudaError_t keep_owned(Launch launch, Ownership ownership, const Batch& batch,
-                       const BatchScratch& scratch) {
-  const Grid entries = grid_for(launch, batch.capacity + 1);
-  SPARSETRAIN_TRY(run(launch, entries, mark_owned_kernel, ownership, batch, scratch));
-  SPARSETRAIN_TRY(
-      exclusive_sum(launch, scratch, scratch.marks, batch.capacity + 1, scratch.places));
-  return run(launch, entries, keep_marked_kernel, batch, scratch);
+cudaError_t sort_columns(Launch launch, const BatchGroup& group, const GroupScratch& scratch) {
+  const Grid entries = grid_for(launch, group.capacity() + 1);
+  SPARSETRAIN_TRY(run(launch, entries, transpose_kernel, group, scratch));
+  SPARSETRAIN_TRY(sort_by_key(launch, scratch, group));
+  if (group.columns_before == nullptr) return cudaSuccess;
+  SPARSETRAIN_TRY(run(launch, entries, mark_columns_kernel, group, scratch));
+  return exclusive_sum(launch, scratch, scratch.marks, group.capacity() + 1, group.columns_before);
 }
 
-cudaError_t group_columns(Launch launch, const RowTable& table, const Batch& batch,
-                          const BatchScratch& scratch) {
-  const Grid entries = grid_for(launch, batch.capacity);
-  SPARSETRAIN_TRY(run(launch, entries, transpose_kernel, batch,
-                      static_cast<std::uint32_t>(table.rows), scratch));
-  SPARSETRAIN_TRY(sort_by_slot(launch, scratch, table.rows, batch));
-  if (table.last_steps == nullptr) {
-    return run(launch, grid_for(launch, table.rows + 1), list_all_columns_kernel, batch);
-  }
-  SPARSETRAIN_TRY(run(launch, entries, mark_columns_kernel, batch, scratch));
-  SPARSETRAIN_TRY(exclusive_sum(launch, scratch, scratch.marks, batch.capacity, scratch.places));
-  return run(launch, entries, list_marked_columns_kernel, batch, scratch);
+cudaError_t take_batch(Launch launch, const BatchGroup& group, std::int32_t index,
+                       BatchCounts counts, const Batch& batch) {
+  return run(launch, grid_for(launch, std::max({batch.rows, batch.capacity, batch.most_columns})),
+             take_batch_kernel, group, index, counts, batch);
 }
 
 cudaError_t pad_to_csr(Launch launch, const Lines& lines, const FixedCsr& csr) {

@@ -14,7 +14,7 @@ namespace sparsetrain::cuda {
 struct BatchCounts {
   std::int32_t real_rows;  ///< of the global batch
   std::int32_t own_rows;   ///< the real rows of the shard
-  std::int32_t columns;    ///< set by group_columns()
+  std::int32_t columns;    ///< set by take_batch()
 };
 
 /// Sparse lines: the rows of a shard, indexed by table slot, or a batch's columns, indexed by row.
@@ -25,7 +25,7 @@ struct Lines {
   std::int32_t most;
 };
 
-/// What the shard's real rows should give. Resident targets are read where they lie.
+/// What the shard's real rows should give. Their indices and values are read where they lie.
 struct Targets {
   Range* rows;     ///< [shard rows] positions in `indices` and `values`
   float* weights;  ///< [shard rows]
@@ -49,14 +49,11 @@ struct Batch {
   Targets targets;
 
   // For training alone.
-  std::uint32_t* sorted_slots;  ///< [capacity] the slot of each of column_entries
+  std::uint32_t* column_keys;   ///< [capacity] equal for the column_entries of one column
   Entry* column_entries;        ///< [capacity]
   std::int32_t* column_starts;  ///< [most_columns + 1]
   std::int32_t* slots;          ///< [most_columns]
-  std::int32_t* last_steps;     ///< [most_columns] of those slots, set by catch_up_columns()
-
-  /// Where one of these rows stands in the global batch.
-  constexpr Index position(Index row) const { return row - first_own + first_position; }
+  std::int32_t* last_steps;     ///< [most_columns] of those slots, before the update
 
   constexpr Lines shard() const {
     return {row_starts + first_own, row_entries, &counts->own_rows, shard_rows};
@@ -65,6 +62,31 @@ struct Batch {
   constexpr Lines columns() const {
     return {column_starts, column_entries, &counts->columns, most_columns};
   }
+};
+
+/// Consecutive batches, which are selected, copied and sorted together: one batch is far too short
+/// to fill a GPU, and its sort would take as long as its step.
+struct BatchGroup {
+  std::int32_t batches;
+  std::int32_t batch_rows;      ///< Batch::rows
+  std::int32_t batch_capacity;  ///< Batch::capacity
+  std::uint32_t table_rows;     ///< Times `batches`, it must fit 32 bits.
+
+  std::int32_t* row_starts;  ///< [rows() + 1]
+  Entry* row_entries;        ///< [capacity()]
+  Range* target_rows;        ///< [rows()]
+  float* weights;            ///< [rows()]
+
+  // For training alone. A batch's entries lie at the same positions here as in row_entries.
+  std::uint32_t* column_keys;    ///< [capacity()] batch * table_rows + slot
+  Entry* column_entries;         ///< [capacity()]
+  std::int32_t* columns_before;  ///< [capacity() + 1] null where batches list all columns
+
+  constexpr std::int32_t rows() const { return batches * batch_rows; }
+  constexpr std::int32_t capacity() const { return batches * batch_capacity; }
+
+  /// Past every real key. Unused places get it, so that the sort needs no count from the device.
+  constexpr std::uint32_t last_key() const { return batches * table_rows; }
 };
 
 /// A SparseMatrix in device memory.
@@ -81,14 +103,17 @@ struct Pick {
   float weight;
 };
 
-/// Some rows of a resident data set. It differs for each batch.
+/// The rows of a group's global batches, in matrices that are in device memory.
 struct Selection {
-  const Index* feature_offsets;
+  Csr features;
   const Index* target_offsets;  ///< null where the pass has no targets
   const Pick* picks;            ///< [count]
-  std::int32_t count;
-  BatchCounts counts;
-  std::uint64_t dropout_key;
+  Index count;
+  Index batch_size;
+  std::int32_t first_position;  ///< in its global batch, of the first row that a Batch holds
+  float dropout;
+  std::uint64_t seed;
+  std::int32_t first_batch;  ///< StepState::batches_done at the group's first step
 };
 
 /// How a selected row's entries are found and changed.
@@ -98,32 +123,33 @@ struct RowSource {
   float scale;
 };
 
-/// What preparing a batch needs for a moment.
-struct BatchScratch {
+/// What preparing a group needs for a moment.
+struct GroupScratch {
   RowSource* sources;     ///< [rows]
   std::int32_t* lengths;  ///< [rows + 1]
   std::uint32_t* keys;    ///< [capacity]
   Entry* pairs;           ///< [capacity]
   std::int32_t* marks;    ///< [capacity + 1] 1 for an entry that is kept, or starts a column
-  std::int32_t* places;   ///< [capacity + 1] the marks before each
+  std::int32_t* places;   ///< [capacity + 1] the kept entries before each
   std::byte* library;
   std::size_t library_bytes;
 };
 
-cudaError_t select_rows(Launch launch, const Selection& selection, const Batch& batch,
-                        const BatchScratch& scratch);
-
 /// Copies the selected rows side by side, as scalar::input_value() gives them.
-cudaError_t copy_rows(Launch launch, const Csr& features, float dropout, const Batch& batch,
-                      const BatchScratch& scratch);
+cudaError_t select_rows(Launch launch, const Selection& selection, const BatchGroup& group,
+                        const GroupScratch& scratch);
 
 /// Drops the entries of other replicas' rows of the table, and names the rest by slot.
-cudaError_t keep_owned(Launch launch, Ownership ownership, const Batch& batch,
-                       const BatchScratch& scratch);
+cudaError_t keep_owned(Launch launch, Ownership ownership, const BatchGroup& group,
+                       const GroupScratch& scratch);
 
-/// Lists the touched columns where the table has idle rows, and otherwise all.
-cudaError_t group_columns(Launch launch, const RowTable& table, const Batch& batch,
-                          const BatchScratch& scratch);
+/// Sorts each batch's entries by slot.
+cudaError_t sort_columns(Launch launch, const BatchGroup& group, const GroupScratch& scratch);
+
+/// Copies one of the group's batches to the buffers that a recorded step reads, and lists its
+/// columns if the group is sorted.
+cudaError_t take_batch(Launch launch, const BatchGroup& group, std::int32_t index,
+                       BatchCounts counts, const Batch& batch);
 
 /// A CSR matrix with the same number of non-zeros whatever its lines hold, for cuSPARSE in a
 /// graph. Spare rows after the lines take up the difference in zeros.

@@ -16,10 +16,12 @@ struct Cell {
   Pack<kN> firsts;
   Pack<kN> seconds;
 
-  static __device__ __forceinline__ Cell load(const RowTable& table, Index offset) {
+  static __device__ __forceinline__ Cell load(const RowTable& table, Index offset,
+                                              bool with_moments = true) {
     Cell cell{Pack<kN>::load(table.weights + offset), {}, {}};
-    if (table.first_moments != nullptr) cell.firsts = Pack<kN>::load(table.first_moments + offset);
-    if (table.second_moments != nullptr)
+    if (with_moments && table.first_moments != nullptr)
+      cell.firsts = Pack<kN>::load(table.first_moments + offset);
+    if (with_moments && table.second_moments != nullptr)
       cell.seconds = Pack<kN>::load(table.second_moments + offset);
     return cell;
   }
@@ -75,15 +77,19 @@ __device__ __forceinline__ Pack<kN> caught_up(const RowTable& table, const StepS
 }
 
 template <int kN>
-__device__ __forceinline__ void add_to_measure(const RowTable& table, Index offset,
-                                               const Rule& rule, const Pack<kN>& gradients,
+__device__ __forceinline__ void add_to_measure(const Rule& rule, Penalty penalty,
+                                               const Pack<kN>& weights, const Pack<kN>& gradients,
                                                Measure& measure) {
-  const Pack<kN> weights = Pack<kN>::load(table.weights + offset);
   for (int i = 0; i < kN; ++i) {
-    const float whole = scalar::whole_gradient(rule, table.penalty, gradients.at[i], weights.at[i]);
+    const float whole = scalar::whole_gradient(rule, penalty, gradients.at[i], weights.at[i]);
     measure.squared_norm += whole * whole;
-    measure.penalty += scalar::penalty_of(table.penalty, weights.at[i]);
+    measure.penalty += scalar::penalty_of(penalty, weights.at[i]);
   }
+}
+
+/// Replicas must reach the same verdict on unlike GPUs, so a measure's grid ignores the device.
+inline Grid grid_of_parts(Launch launch, Index lines, Index units = 1) {
+  return grid_for({launch.stream, kMostParts}, lines, units);
 }
 
 /// Sets the block's place in `parts` to the sum over its threads. A grid with room for more lines

@@ -1,6 +1,7 @@
 // The element-wise work around cuBLAS's products.
 
 #include "kernels/cuda/endings.cuh"
+#include "kernels/cuda/teams.cuh"
 
 namespace sparsetrain::cuda {
 namespace {
@@ -20,19 +21,27 @@ __global__ void finish_outputs_kernel(const float* sums, Outputs outputs) {
 }
 
 template <int kN>
-__global__ void finish_deltas_kernel(Outputs outputs, Deltas all_deltas) {
-  const float* all_kept = outputs.rule.needs_sums() ? outputs.sums : outputs.values;
+__global__ void finish_deltas_kernel(Outputs outputs, Deltas deltas) {
   for_each_cell<kN>(outputs.rows, outputs.width, [&](Index row, Index column) {
-    const Index offset = row * outputs.width + column;
-    const Pack<kN> kept = Pack<kN>::load(all_kept + offset);
-    Pack<kN> deltas = Pack<kN>::load(all_deltas.values + offset);
-    drop_units(outputs, row, column, deltas);
-#pragma unroll
-    for (int i = 0; i < kN; ++i) {
-      deltas.at[i] = scalar::through_activation(outputs.rule, kept.at[i], deltas.at[i]);
-    }
-    store_deltas(all_deltas, outputs.width, row, column, deltas);
+    store_sums_deltas(outputs, deltas, row, column,
+                      Pack<kN>::load(deltas.values + row * outputs.width + column));
   });
+}
+
+/// blockIdx.y is the layer. A block takes strips of its columns.
+__global__ void sum_bias_kernel(const BiasGradient* layers, std::int32_t rows) {
+  __shared__ Pack<1> threads[kBlockThreads];
+  const BiasGradient layer = layers[blockIdx.y];
+  const Index step = Index{gridDim.x} * blockDim.x;
+  for (Index left = Index{blockIdx.x} * blockDim.x; left < layer.width; left += step) {
+    const Index column = left + threadIdx.x;
+    const auto term = [&](Index row) {
+      return Pack<1>::load(layer.deltas + row * layer.width + column);
+    };
+    const Pack<1> sum = sum_down<1>(column < layer.width ? rows : 0, term, threads);
+    if (threadIdx.y == 0 && column < layer.width) sum.store(layer.gradients + column);
+    __syncthreads();
+  }
 }
 
 __global__ void add_kernel(const float* from, Index count, float* to) {
@@ -60,6 +69,16 @@ cudaError_t finish_deltas(Launch launch, const Outputs& outputs, const Deltas& d
     return run(launch, grid_for(launch, outputs.rows, outputs.width / n),
                finish_deltas_kernel<decltype(n)::value>, outputs, deltas);
   });
+}
+
+cudaError_t sum_bias_gradients(Launch launch, const BiasGradient* layers, int count, Index widest,
+                               std::int32_t rows) {
+  if (count == 0) return cudaSuccess;
+  // Narrow strips give a layer of a hundred units many blocks. A GPU reads 32 bytes at a time.
+  const int lanes = widest < 1024 ? 8 : kWarp;
+  const Grid grid{dim3(std::min<Index>((widest + lanes - 1) / lanes, launch.most_blocks), count),
+                  dim3(lanes, std::clamp(rows / 4, 1, kBlockThreads / lanes))};
+  return run(launch, grid, sum_bias_kernel, layers, rows);
 }
 
 cudaError_t add_floats(Launch launch, const float* from, Index count, float* to) {

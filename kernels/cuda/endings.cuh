@@ -44,8 +44,8 @@ __device__ __forceinline__ void drop_units(const Outputs& outputs, Index row, In
 }
 
 template <int kN>
-__device__ __forceinline__ void store_outputs(const Outputs& outputs, Index row, Index column,
-                                              Pack<kN> sums) {
+__device__ __forceinline__ Pack<kN> store_outputs(const Outputs& outputs, Index row, Index column,
+                                                  Pack<kN> sums) {
   const Index offset = row * outputs.width + column;
   if (outputs.bias != nullptr) sums.add(1, Pack<kN>::load(outputs.bias + column));
   if (outputs.sums != nullptr) sums.store(outputs.sums + offset);
@@ -56,6 +56,7 @@ __device__ __forceinline__ void store_outputs(const Outputs& outputs, Index row,
   }
   sums.store(outputs.values + offset);
   store_rounded(outputs.rounded, row, column, sums);
+  return sums;
 }
 
 template <int kN>
@@ -63,6 +64,20 @@ __device__ __forceinline__ void store_deltas(const Deltas& deltas, Index width, 
                                              Index column, const Pack<kN>& values) {
   values.store(deltas.values + row * width + column);
   store_rounded(deltas.rounded, row, column, values);
+}
+
+/// Carries the deltas of some outputs back through dropout and the activation, and stores them.
+template <int kN>
+__device__ __forceinline__ void store_sums_deltas(const Outputs& outputs, const Deltas& to,
+                                                  Index row, Index column, Pack<kN> deltas) {
+  const float* all_kept = outputs.rule.needs_sums() ? outputs.sums : outputs.values;
+  const Pack<kN> kept = Pack<kN>::load(all_kept + row * outputs.width + column);
+  drop_units(outputs, row, column, deltas);
+#pragma unroll
+  for (int i = 0; i < kN; ++i) {
+    deltas.at[i] = scalar::through_activation(outputs.rule, kept.at[i], deltas.at[i]);
+  }
+  store_deltas(to, outputs.width, row, column, deltas);
 }
 
 }  // namespace sparsetrain::cuda

@@ -91,9 +91,14 @@ struct alignas(4 * kN) Pack {
     const Pack& pack = *reinterpret_cast<const Pack*>(from);
     return pack;
   }
+
+  /// To global memory. Before sm_100, nvcc splits a plain assignment into four stores.
   __device__ __forceinline__ void store(float* to) const {
-    Pack& pack = *reinterpret_cast<Pack*>(to);
-    pack = *this;
+    if constexpr (kN == 4) {
+      __stwb(reinterpret_cast<float4*>(to), float4{at[0], at[1], at[2], at[3]});
+    } else {
+      *to = at[0];
+    }
   }
 
   __device__ __forceinline__ void add(float factor, const Pack& other) {

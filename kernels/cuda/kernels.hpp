@@ -49,6 +49,17 @@ cudaError_t finish_outputs(Launch launch, const float* sums, const Outputs& outp
 /// Carries deltas back through dropout and the activation, in place.
 cudaError_t finish_deltas(Launch launch, const Outputs& outputs, const Deltas& deltas);
 
+/// A layer's deltas, [rows, width], and where their sum over the rows goes.
+struct BiasGradient {
+  const float* deltas;
+  float* gradients;
+  Index width;
+};
+
+/// One launch for all `count` layers, whose list is in device memory.
+cudaError_t sum_bias_gradients(Launch launch, const BiasGradient* layers, int count, Index widest,
+                               std::int32_t rows);
+
 /// A NormView, with the shard that goes through it.
 struct Normed {
   Norm kind;
@@ -88,21 +99,39 @@ struct Logits {
 /// Tallies the real rows' losses. It leaves the logits with their bias, unless deltas replace them.
 cudaError_t take_loss(Launch launch, const Logits& logits);
 
+/// A last layer with so few outputs that launching its products would cost more than they do.
+struct NarrowLayer {
+  static constexpr int kMostOutputs = 4;
+
+  RowTable weights;  ///< [inputs, outputs]
+  Precision precision;
+  Outputs inputs;        ///< those of the layer before
+  bool finishes_inputs;  ///< They are still sums, as finish_outputs() takes them.
+  Deltas input_deltas;
+};
+
+/// The layer's product, take_loss(), the product back and finish_deltas(), in one launch.
+cudaError_t train_narrow_layer(Launch launch, const NarrowLayer& layer, const Logits& logits);
+
 /// Replaces the real rows' logits by probabilities, under a loss that has them.
 cudaError_t make_probabilities(Launch launch, const Logits& logits);
 
 // ---- The first layer
 
-/// Brings the weights of the batch's columns up to date, in place. update_table() must follow.
+/// Outputs from sparse rows times the table, whose idle rows catch up as they are read. The rows'
+/// mean length chooses the kernel, and changes no bit.
+cudaError_t gather_rows(Launch launch, const Lines& rows, Index mean_length, const RowTable& table,
+                        const Outputs& outputs);
+
+/// For cuSPARSE, brings the weights of the batch's columns up to date in place. update_table() must
+/// follow.
 cudaError_t catch_up_columns(Launch launch, const Batch& batch, const RowTable& table,
                              const StepState* state);
 
-/// Outputs from sparse rows times the table. With `drifting`, rows catch up as they are read.
-cudaError_t gather_rows(Launch launch, const Lines& rows, const RowTable& table, bool drifting,
-                        const Outputs& outputs);
-
-/// A hot column is summed in chunks of this many entries, side by side, and then in order.
+/// A hot column is summed in two levels before its update: in chunks of entries, and runs of
+/// chunks.
 inline constexpr std::int32_t kChunkEntries = 32;
+inline constexpr std::int32_t kRunChunks = 8;
 
 struct TableGradients {
   Batch batch;
@@ -111,11 +140,16 @@ struct TableGradients {
   const float* deltas;  ///< [batch.rows, width]
   float* chunk_sums;    ///< [capacity / kChunkEntries, width]
   const float* sums;    ///< [most_columns, width] if cuSPARSE has done the summing, else null
+
+  /// Whether catch_up_columns() has run.
+  constexpr bool has_caught_up() const { return sums != nullptr; }
 };
+
+inline constexpr int kMostParts = 1024;
 
 /// Where a measure goes, by way of a part for each block.
 struct Measuring {
-  Measure* parts;  ///< [Launch::most_blocks]
+  Measure* parts;  ///< [kMostParts]
   Measure* into;
 };
 
@@ -147,6 +181,9 @@ cudaError_t update_outputs(Launch launch, const SampledRows& rows, const float* 
 cudaError_t measure(Launch launch, const RowTable& flat, const float* gradients,
                     const StepState* state, Measuring measuring);
 
+/// The penalty on a table of any shape that has no idle rows.
+cudaError_t measure_penalty(Launch launch, const RowTable& table, Measuring measuring);
+
 /// Adds up the first `count` parts.
 cudaError_t add_parts(Launch launch, Measuring measuring, Index count);
 
@@ -160,8 +197,10 @@ cudaError_t advance(Launch launch, StepState* state);
 
 cudaError_t write_rows(Launch launch, const float* from, const RowTable& table, Index first_row,
                        Index rows);
+
+/// Fills the weights of `to` with caught-up rows.
 cudaError_t read_rows(Launch launch, const RowTable& table, const StepState* state, Index first_row,
-                      Index rows, float* to);
+                      const RowTable& to);
 cudaError_t add_floats(Launch launch, const float* from, Index count, float* to);
 
 }  // namespace sparsetrain::cuda

@@ -3,8 +3,8 @@
 #include <cuda_runtime_api.h>
 
 // A function that takes a Launch queues kernels and returns the launch's status. A graph freezes
-// arguments, so whatever differs between batches is read from device memory. There are no atomics:
-// every sum has one order.
+// arguments, so whatever differs between batches is read from device memory. Only whole numbers
+// are added atomically, so every sum of floats has one order.
 
 /// Returns the call's status unless it succeeded.
 #define SPARSETRAIN_TRY(call) \

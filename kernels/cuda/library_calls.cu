@@ -9,14 +9,14 @@ namespace sparsetrain::cuda {
 namespace {
 
 // With no memory in the scratch, these only set its size.
-cudaError_t sort(cudaStream_t stream, BatchScratch& scratch, Index table_rows, const Batch& batch) {
-  const int bits = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(table_rows)));
+cudaError_t sort(cudaStream_t stream, GroupScratch& scratch, const BatchGroup& group) {
+  const int bits = static_cast<int>(std::bit_width(std::uint64_t{group.last_key()}));
   return cub::DeviceRadixSort::SortPairs(scratch.library, scratch.library_bytes, scratch.keys,
-                                         batch.sorted_slots, scratch.pairs, batch.column_entries,
-                                         batch.capacity, 0, bits, stream);
+                                         group.column_keys, scratch.pairs, group.column_entries,
+                                         group.capacity(), 0, bits, stream);
 }
 
-cudaError_t scan(cudaStream_t stream, BatchScratch& scratch, const std::int32_t* from,
+cudaError_t scan(cudaStream_t stream, GroupScratch& scratch, const std::int32_t* from,
                  std::int32_t count, std::int32_t* to) {
   return cub::DeviceScan::ExclusiveSum(scratch.library, scratch.library_bytes, from, to, count,
                                        stream);
@@ -24,26 +24,25 @@ cudaError_t scan(cudaStream_t stream, BatchScratch& scratch, const std::int32_t*
 
 }  // namespace
 
-cudaError_t library_bytes(const Batch& batch, Index table_rows, std::size_t& bytes) {
-  BatchScratch query{};
-  SPARSETRAIN_TRY(sort(nullptr, query, table_rows, batch));
-  bytes = query.library_bytes;
-  for (const std::int32_t count : {batch.rows + 1, batch.capacity, batch.capacity + 1}) {
+cudaError_t reserve_library_bytes(const BatchGroup& group, GroupScratch& scratch) {
+  GroupScratch query{};
+  SPARSETRAIN_TRY(sort(nullptr, query, group));
+  scratch.library_bytes = std::max(scratch.library_bytes, query.library_bytes);
+  for (const std::int32_t count : {group.rows() + 1, group.capacity() + 1}) {
     SPARSETRAIN_TRY(scan(nullptr, query, nullptr, count, nullptr));
-    bytes = std::max(bytes, query.library_bytes);
+    scratch.library_bytes = std::max(scratch.library_bytes, query.library_bytes);
   }
   return cudaSuccess;
 }
 
-cudaError_t sort_by_slot(Launch launch, const BatchScratch& scratch, Index table_rows,
-                         const Batch& batch) {
-  BatchScratch given = scratch;
-  return sort(launch.stream, given, table_rows, batch);
+cudaError_t sort_by_key(Launch launch, const GroupScratch& scratch, const BatchGroup& group) {
+  GroupScratch given = scratch;
+  return sort(launch.stream, given, group);
 }
 
-cudaError_t exclusive_sum(Launch launch, const BatchScratch& scratch, const std::int32_t* from,
+cudaError_t exclusive_sum(Launch launch, const GroupScratch& scratch, const std::int32_t* from,
                           std::int32_t count, std::int32_t* to) {
-  BatchScratch given = scratch;
+  GroupScratch given = scratch;
   return scan(launch.stream, given, from, count, to);
 }
 

@@ -6,14 +6,13 @@
 
 namespace sparsetrain::cuda {
 
-/// What BatchScratch::library must hold for batches of these sizes.
-cudaError_t library_bytes(const Batch& batch, Index table_rows, std::size_t& bytes);
+/// Raises GroupScratch::library_bytes to what a group of these sizes needs.
+cudaError_t reserve_library_bytes(const BatchGroup& group, GroupScratch& scratch);
 
-/// Sorts the scratch's keys, none above `table_rows`, and its pairs into the batch, stably.
-cudaError_t sort_by_slot(Launch launch, const BatchScratch& scratch, Index table_rows,
-                         const Batch& batch);
+/// Sorts the scratch's keys and pairs into the group, stably.
+cudaError_t sort_by_key(Launch launch, const GroupScratch& scratch, const BatchGroup& group);
 
-cudaError_t exclusive_sum(Launch launch, const BatchScratch& scratch, const std::int32_t* from,
+cudaError_t exclusive_sum(Launch launch, const GroupScratch& scratch, const std::int32_t* from,
                           std::int32_t count, std::int32_t* to);
 
 }  // namespace sparsetrain::cuda

@@ -7,8 +7,6 @@
 namespace sparsetrain::cuda {
 namespace {
 
-constexpr std::int32_t kNoColumn = std::numeric_limits<std::int32_t>::max();
-
 /// A row's targets, for a thread that asks for them in ascending order.
 class TargetReader {
  public:
@@ -57,16 +55,14 @@ __device__ __forceinline__ Pack<kN> logits_at(const Logits& logits, Index row, I
   return values;
 }
 
-/// Calls `body(row)` for real rows, and gives padding zero deltas.
-template <int kN, class Body>
-__device__ __forceinline__ void for_each_real_row(const Logits& logits, const Body& body) {
-  for_each_line(logits.rows, [&](Index row) {
-    if (row < logits.counts->own_rows) return body(row);
-    if (logits.deltas.values == nullptr) return;
-    for_each_column<kN>(logits.width, [&](Index column) {
-      store_deltas(logits.deltas, logits.width, row, column, Pack<kN>{});
-    });
+/// Whether a row is padding, which then gets deltas of zero.
+template <int kN>
+__device__ __forceinline__ bool clears_padding(const Logits& logits, Index row) {
+  if (row < logits.counts->own_rows) return false;
+  for_each_column<kN>(logits.deltas.values == nullptr ? 0 : logits.width, [&](Index column) {
+    store_deltas(logits.deltas, logits.width, row, column, Pack<kN>{});
   });
+  return true;
 }
 
 __device__ __forceinline__ float weight_of(const Logits& logits, Index row) {
@@ -128,57 +124,127 @@ __device__ __forceinline__ Softmax softmax_of(const Logits& logits, Index row) {
 }
 
 template <int kN>
-SPARSETRAIN_TEAM_KERNEL softmax_loss_kernel(Logits logits) {
+__device__ __forceinline__ void take_softmax_loss(const Logits& logits, Index row) {
   const Objective& objective = logits.objective;
-  for_each_real_row<kN>(logits, [&](Index row) {
-    const Range targets = logits.targets.rows[row];
-    Largest label{0, -1};
-    float mass = 0;
-    for_each_column<1>(targets.size(), [&](Index k) {
-      const float target = logits.targets.values[targets.begin + k];
-      label.take({target, logits.targets.indices[targets.begin + k]});
-      mass += target;
-    });
-    label = team_largest(label);
-    mass = team_sum(mass) * (1 - objective.smoothing) + objective.smoothing;
+  const Range targets = logits.targets.rows[row];
+  Largest label{0, -1};
+  float mass = 0;
+  for_each_column<1>(targets.size(), [&](Index k) {
+    const float target = logits.targets.values[targets.begin + k];
+    label.take({target, logits.targets.indices[targets.begin + k]});
+    mass += target;
+  });
+  label = team_largest(label);
+  mass = team_sum(mass) * (1 - objective.smoothing) + objective.smoothing;
 
-    const Softmax softmax = softmax_of<kN>(logits, row);
-    const float share = mass / softmax.total;
-    float shortfall = 0;
-    for_each_output<kN>(logits, row, [&](float logit, float target) {
-      shortfall += target * (softmax.largest.value - logit);
-      return share * scalar::exp_of(logit - softmax.largest.value) - target;
-    });
-    add_to_tally(logits, row,
-                 {.loss = scalar::softmax_cross_entropy(mass, team_sum(shortfall), softmax.total),
-                  .correct = softmax.largest.column == label.column});
+  const Softmax softmax = softmax_of<kN>(logits, row);
+  const float share = mass / softmax.total;
+  float shortfall = 0;
+  for_each_output<kN>(logits, row, [&](float logit, float target) {
+    shortfall += target * (softmax.largest.value - logit);
+    return share * scalar::exp_of(logit - softmax.largest.value) - target;
+  });
+  add_to_tally(logits, row,
+               {.loss = scalar::softmax_cross_entropy(mass, team_sum(shortfall), softmax.total),
+                .correct = softmax.largest.column == label.column});
+}
+
+template <int kN>
+__device__ __forceinline__ void take_output_losses(const Logits& logits, Index row) {
+  const Objective& objective = logits.objective;
+  float loss = 0;
+  float squares = 0;
+  float distances = 0;
+  bool correct = false;
+  for_each_output<kN>(logits, row, [&](float logit, float target) {
+    float slope = 0;
+    loss += scalar::output_loss(objective, logit, target, slope);
+    squares += (logit - target) * (logit - target);
+    distances += scalar::Abs(logit - target);
+    correct = (logit + objective.logit_offset > 0) == (target > 0.5F);
+    return slope;
+  });
+  Tally tally{.loss = team_sum(loss)};
+  if (objective.is_regression()) {
+    tally.squared_error = team_sum(squares) * objective.output_share(logits.width);
+    tally.absolute_error = team_sum(distances) * objective.output_share(logits.width);
+  } else {
+    tally.correct = logits.width == 1 && correct;
+  }
+  add_to_tally(logits, row, tally);
+}
+
+template <int kN, bool kSoftmax>
+__device__ __forceinline__ void take_row_loss(const Logits& logits, Index row) {
+  if (clears_padding<kN>(logits, row)) return;
+  kSoftmax ? take_softmax_loss<kN>(logits, row) : take_output_losses<kN>(logits, row);
+}
+
+template <int kN, bool kSoftmax>
+SPARSETRAIN_TEAM_KERNEL loss_kernel(Logits logits) {
+  for_each_line(logits.rows, [&](Index row) { take_row_loss<kN, kSoftmax>(logits, row); });
+}
+
+/// Calls `body(output)` in a loop that unrolls, so that arrays of outputs stay in registers.
+template <class Body>
+__device__ __forceinline__ void for_each_narrow_output(const NarrowLayer& layer, const Body& body) {
+#pragma unroll
+  for (int output = 0; output < NarrowLayer::kMostOutputs; ++output) {
+    if (output < layer.weights.width) body(output);
+  }
+}
+
+__device__ __forceinline__ float weight_at(const NarrowLayer& layer, Index input, int output) {
+  return scalar::rounded(layer.precision,
+                         layer.weights.weights[input * layer.weights.stride + output]);
+}
+
+/// Each logit is stored by the thread that the loss gives it to.
+template <int kN>
+__device__ __forceinline__ void multiply_forward(const NarrowLayer& layer, const Logits& logits,
+                                                 Index row) {
+  const Outputs& inputs = layer.inputs;
+  float sums[NarrowLayer::kMostOutputs]{};
+  for_each_column<kN>(inputs.width, [&](Index column) {
+    Pack<kN> values = Pack<kN>::load(inputs.values + row * inputs.width + column);
+    if (layer.finishes_inputs) values = store_outputs(inputs, row, column, values);
+#pragma unroll
+    for (int i = 0; i < kN; ++i) {
+      const float input = scalar::rounded(layer.precision, values.at[i]);
+      for_each_narrow_output(
+          layer, [&](int output) { sums[output] += input * weight_at(layer, column + i, output); });
+    }
+  });
+  for_each_narrow_output(layer, [&](int output) {
+    const float sum = team_sum(sums[output]);
+    if (threadIdx.x == output % blockDim.x) logits.values[row * logits.width + output] = sum;
   });
 }
 
 template <int kN>
-SPARSETRAIN_TEAM_KERNEL output_loss_kernel(Logits logits) {
-  const Objective& objective = logits.objective;
-  for_each_real_row<kN>(logits, [&](Index row) {
-    float loss = 0;
-    float squares = 0;
-    float distances = 0;
-    bool correct = false;
-    for_each_output<kN>(logits, row, [&](float logit, float target) {
-      float slope = 0;
-      loss += scalar::output_loss(objective, logit, target, slope);
-      squares += (logit - target) * (logit - target);
-      distances += scalar::Abs(logit - target);
-      correct = (logit + objective.logit_offset > 0) == (target > 0.5F);
-      return slope;
+__device__ __forceinline__ void multiply_back(const NarrowLayer& layer, const Logits& logits,
+                                              Index row) {
+  for_each_column<kN>(layer.inputs.width, [&](Index column) {
+    Pack<kN> sums{};
+    for_each_narrow_output(layer, [&](int output) {
+      const float delta =
+          scalar::rounded(layer.precision, logits.deltas.values[row * logits.width + output]);
+#pragma unroll
+      for (int i = 0; i < kN; ++i) sums.at[i] += delta * weight_at(layer, column + i, output);
     });
-    Tally tally{.loss = team_sum(loss)};
-    if (objective.is_regression()) {
-      tally.squared_error = team_sum(squares) * objective.output_share(logits.width);
-      tally.absolute_error = team_sum(distances) * objective.output_share(logits.width);
-    } else {
-      tally.correct = logits.width == 1 && correct;
-    }
-    add_to_tally(logits, row, tally);
+    store_sums_deltas(layer.inputs, layer.input_deltas, row, column, sums);
+  });
+}
+
+/// The team is as wide as suits the layer's inputs.
+template <int kN, bool kSoftmax>
+__global__ void __launch_bounds__(kLargestTeam, 1)
+    narrow_layer_kernel(NarrowLayer layer, Logits logits) {
+  for_each_line(logits.rows, [&](Index row) {
+    multiply_forward<kN>(layer, logits, row);
+    take_row_loss<1, kSoftmax>(logits, row);
+    sync_team();
+    multiply_back<kN>(layer, logits, row);
   });
 }
 
@@ -205,8 +271,18 @@ cudaError_t take_loss(Launch launch, const Logits& logits) {
   return with_pack_size(logits.width, [&](auto n) {
     constexpr int kN = decltype(n)::value;
     return run(launch, grid_of_teams(launch, logits.rows, logits.width / kN),
-               logits.objective.is_softmax() ? softmax_loss_kernel<kN> : output_loss_kernel<kN>,
+               logits.objective.is_softmax() ? loss_kernel<kN, true> : loss_kernel<kN, false>,
                logits);
+  });
+}
+
+cudaError_t train_narrow_layer(Launch launch, const NarrowLayer& layer, const Logits& logits) {
+  return with_pack_size(layer.inputs.width, [&](auto n) {
+    constexpr int kN = decltype(n)::value;
+    return run(launch, grid_of_teams(launch, logits.rows, layer.inputs.width / kN),
+               logits.objective.is_softmax() ? narrow_layer_kernel<kN, true>
+                                             : narrow_layer_kernel<kN, false>,
+               layer, logits);
   });
 }
 

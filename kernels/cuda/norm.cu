@@ -120,20 +120,6 @@ __global__ void denormalize_columns_kernel(Normed norm, Deltas to) {
   });
 }
 
-/// The sum of `term(row)` over the rows, which the threads along y share out. Those at the top get
-/// it.
-template <int kN, class Term>
-__device__ __forceinline__ Pack<kN> sum_down(Index rows, const Term& term, Pack<kN>* threads) {
-  Pack<kN> sum{};
-#pragma unroll 4
-  for (Index row = threadIdx.y; row < rows; row += blockDim.y) sum.add(1, term(row));
-  threads[threadIdx.y * blockDim.x + threadIdx.x] = sum;
-  __syncthreads();
-  if (threadIdx.y != 0) return sum;
-  for (unsigned y = 1; y < blockDim.y; ++y) sum.add(1, threads[y * blockDim.x + threadIdx.x]);
-  return sum;
-}
-
 /// A block for each narrow strip of columns, so that a layer of a hundred units has many at work.
 template <int kN>
 __global__ void sum_columns_kernel(Normed norm, Direction direction, float* firsts,

@@ -10,7 +10,18 @@ __global__ void measure_kernel(RowTable flat, const float* gradients, const Step
                                Measure* parts) {
   Measure part;
   for_each_line(flat.width / kN, [&](Index i) {
-    add_to_measure(flat, i * kN, state->rule, Pack<kN>::load(gradients + i * kN), part);
+    add_to_measure(state->rule, flat.penalty, Pack<kN>::load(flat.weights + i * kN),
+                   Pack<kN>::load(gradients + i * kN), part);
+  });
+  store_block_sum(part, parts);
+}
+
+template <int kN>
+__global__ void penalty_kernel(RowTable table, Measure* parts) {
+  Measure part;
+  for_each_cell<kN>(table.rows, table.width, [&](Index row, Index column) {
+    const Pack<kN> weights = Pack<kN>::load(table.weights + row * table.stride + column);
+    for (const float weight : weights.at) part.penalty += scalar::penalty_of(table.penalty, weight);
   });
   store_block_sum(part, parts);
 }
@@ -54,11 +65,19 @@ __global__ void advance_kernel(StepState* state) {
 cudaError_t measure(Launch launch, const RowTable& flat, const float* gradients,
                     const StepState* state, Measuring measuring) {
   return with_pack_size(flat.width, [&](auto n) {
-    const Grid grid = grid_for(launch, flat.width / n);
+    const Grid grid = grid_of_parts(launch, flat.width / n);
     const bool alone = grid.block_count() == 1;
     SPARSETRAIN_TRY(run(launch, grid, measure_kernel<decltype(n)::value>, flat, gradients, state,
                         alone ? measuring.into : measuring.parts));
     return alone ? cudaSuccess : add_parts(launch, measuring, grid.block_count());
+  });
+}
+
+cudaError_t measure_penalty(Launch launch, const RowTable& table, Measuring measuring) {
+  return with_pack_size(table.width, [&](auto n) {
+    const Grid grid = grid_of_parts(launch, table.rows, table.width / n);
+    SPARSETRAIN_TRY(run(launch, grid, penalty_kernel<decltype(n)::value>, table, measuring.parts));
+    return add_parts(launch, measuring, grid.block_count());
   });
 }
 

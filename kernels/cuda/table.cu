@@ -1,7 +1,7 @@
 // The passes of the sparse first layer.
 //
-// A GPU is held up by chains of dependent loads more than by bytes. So in training, unlike on the
-// CPU, rows catch up in a pass of their own, all at once, and the gather finds them in cache.
+// An idle row catches up in registers, once as the gather reads it and again in its update. That
+// moves fewer bytes than a pass that wrote it back in between, and saves a launch.
 
 #include "kernels/cuda/cells.cuh"
 #include "kernels/cuda/endings.cuh"
@@ -9,141 +9,254 @@
 namespace sparsetrain::cuda {
 namespace {
 
-/// Threads that share the entries of one row in the gather.
-constexpr int kSplits = 8;
+/// A row's entries go to this many partial sums in turn, which are then added in order. One warp
+/// may keep them all or each warp one, and no bit depends on which.
+constexpr int kPartialSums = 8;
 
-// The update overwrites a row's last step while other threads are still at work on the row, so they
-// read the copy that is made here.
-template <int kN>
-__global__ void catch_up_kernel(Batch batch, RowTable table, const StepState* state) {
-  for_each_cell<kN>(batch.counts->columns, table.width, [&](Index line, Index column) {
-    const Index slot = batch.slots[line];
-    const std::int32_t last_step = table.last_steps[slot];
-    if (column == 0) batch.last_steps[line] = last_step;
-    if (!state->has_drifted(last_step)) return;
-    const Index offset = slot * table.stride + column;
-    Cell<kN> cell = Cell<kN>::load(table, offset);
-    cell.drift(*state, last_step);
-    cell.weights.store(table.weights + offset);
-  });
-}
-
-// Every thread of a block makes the same trips through both loops, as the barriers require.
-template <int kN, bool kDrifting>
-__global__ void gather_kernel(Lines rows, RowTable table, Outputs outputs) {
-  __shared__ Pack<kN> partial_sums[kBlockThreads];
+/// Calls `finish(line, column, sum)` with the sum of `part(line, column, split)` over kSplits
+/// threads along y. Every thread of a block makes the same trips, as the barriers require.
+template <int kN, int kSplits, class Part, class Finish>
+__device__ __forceinline__ void for_each_split_cell(Index lines, Index width, const Part& part,
+                                                    const Finish& finish) {
+  __shared__ Pack<kN> parts[kBlockThreads];
   const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
-  const unsigned split = threadIdx.y % kSplits;
-  const Index block_rows = blockDim.y / kSplits;
+  const int split = static_cast<int>(threadIdx.y % kSplits);
+  const Index block_lines = blockDim.y / kSplits;
   const Index block_columns = Index{blockDim.x} * kN;
-  for (Index top = blockIdx.x * block_rows; top < rows.most; top += gridDim.x * block_rows) {
-    for (Index left = blockIdx.y * block_columns; left < table.width;
-         left += gridDim.y * block_columns) {
-      const Index row = top + threadIdx.y / kSplits;
+  for (Index top = blockIdx.x * block_lines; top < lines; top += gridDim.x * block_lines) {
+    for (Index left = blockIdx.y * block_columns; left < width; left += gridDim.y * block_columns) {
+      const Index line = top + threadIdx.y / kSplits;
       const Index column = left + Index{threadIdx.x} * kN;
-      const bool inside = row < rows.most && column < table.width;
-      const Index end = inside ? rows.starts[row + 1] : 0;
-      Pack<kN> sum{};
-#pragma unroll 4
-      for (Index k = inside ? rows.starts[row] + Index{split} : 0; k < end; k += kSplits) {
-        const Entry entry = rows.entries[k];
-        sum.add(entry.value,
-                kDrifting ? caught_up<kN>(table, *outputs.state, entry.index, column)
-                          : Pack<kN>::load(table.weights + entry.index * table.stride + column));
-      }
-      partial_sums[thread] = sum;
+      const bool inside = line < lines && column < width;
+      Pack<kN> sum = inside ? part(line, column, split) : Pack<kN>{};
+      parts[thread] = sum;
       __syncthreads();
       if (inside && split == 0) {
         for (int other = 1; other < kSplits; ++other)
-          sum.add(1, partial_sums[thread + other * blockDim.x]);
-        store_outputs(outputs, row, column, sum);
+          sum.add(1, parts[thread + other * blockDim.x]);
+        finish(line, column, sum);
       }
       __syncthreads();
     }
   }
 }
 
+/// Sums every kStride-th entry of [begin, end) times its row of the table. The loads of several
+/// rows are all under way before the first is used.
+template <int kN, bool kDrifting, int kStride>
+__device__ __forceinline__ Pack<kN> sum_table_rows(const Entry* entries, Index begin, Index end,
+                                                   const RowTable& table, const StepState* state,
+                                                   Index column) {
+  constexpr int kAtOnce = 4;
+  constexpr int kSums = kPartialSums / kStride;
+  constexpr int kTrip = kSums > kAtOnce ? kSums : kAtOnce;
+  Pack<kN> sums[kSums]{};
+  for (Index k = begin; k < end; k += Index{kTrip} * kStride) {
+#pragma unroll
+    for (int first = 0; first < kTrip; first += kAtOnce) {
+      Entry taken[kAtOnce];
+      std::int32_t last_steps[kAtOnce];
+      bool drifts[kAtOnce];
+      Cell<kN> cells[kAtOnce]{};
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        const Index place = k + Index{first + i} * kStride;
+        taken[i] = place < end ? entries[place] : Entry{-1, 0};
+      }
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        const bool may_drift = kDrifting && taken[i].index >= 0;
+        last_steps[i] = may_drift ? table.last_steps[taken[i].index] : 0;
+        drifts[i] = may_drift && state->has_drifted(last_steps[i]);
+      }
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        if (taken[i].index < 0) continue;
+        cells[i] = Cell<kN>::load(table, taken[i].index * table.stride + column, drifts[i]);
+      }
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        if (drifts[i]) cells[i].drift(*state, last_steps[i]);
+        sums[(first + i) % kSums].add(taken[i].value, cells[i].weights);
+      }
+    }
+  }
+#pragma unroll
+  for (int i = 1; i < kSums; ++i) sums[0].add(1, sums[i]);
+  return sums[0];
+}
+
+template <int kN, bool kDrifting>
+__global__ void __launch_bounds__(kBlockThreads, 2)
+    gather_short_kernel(Lines rows, RowTable table, Outputs outputs) {
+  for_each_cell<kN>(rows.most, table.width, [&](Index row, Index column) {
+    store_outputs(
+        outputs, row, column,
+        sum_table_rows<kN, kDrifting, 1>(rows.entries, rows.starts[row], rows.starts[row + 1],
+                                         table, outputs.state, column));
+  });
+}
+
+template <int kN, bool kDrifting>
+__global__ void __launch_bounds__(kBlockThreads, 2)
+    gather_long_kernel(Lines rows, RowTable table, Outputs outputs) {
+  const auto part = [&](Index row, Index column, int split) {
+    return sum_table_rows<kN, kDrifting, kPartialSums>(
+        rows.entries, Index{rows.starts[row]} + split, rows.starts[row + 1], table, outputs.state,
+        column);
+  };
+  const auto finish = [&](Index row, Index column, const Pack<kN>& sums) {
+    store_outputs(outputs, row, column, sums);
+  };
+  for_each_split_cell<kN, kPartialSums>(rows.most, table.width, part, finish);
+}
+
+/// The update overwrites a row's last step while other threads are still at work on the row, so it
+/// reads this copy.
+__device__ __forceinline__ void copy_last_steps(const Batch& batch, const RowTable& table) {
+  if (table.last_steps == nullptr || blockIdx.y != 0) return;
+  const Index first = (Index{blockIdx.x} * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+  for (Index line = first; line < batch.counts->columns; line += Index{gridDim.x} * kBlockThreads) {
+    batch.last_steps[line] = table.last_steps[batch.slots[line]];
+  }
+}
+
 template <int kN>
-__device__ __forceinline__ void add_deltas(const TableGradients& job, Index begin, Index end,
+__global__ void catch_up_kernel(Batch batch, RowTable table, const StepState* state) {
+  copy_last_steps(batch, table);
+  for_each_cell<kN>(batch.counts->columns, table.width, [&](Index line, Index column) {
+    const Index slot = batch.slots[line];
+    if (!state->has_drifted(table.last_steps[slot])) return;
+    caught_up<kN>(table, *state, slot, column).store(table.weights + slot * table.stride + column);
+  });
+}
+
+template <int kN>
+__device__ __forceinline__ void add_deltas(const TableGradients& job, unsigned begin, unsigned end,
                                            Index column, Pack<kN>& sum) {
 #pragma unroll 4
-  for (Index k = begin; k < end; ++k) {
+  for (unsigned k = begin; k < end; ++k) {
     const Entry entry = job.batch.column_entries[k];
     sum.add(entry.value, Pack<kN>::load(job.deltas + entry.index * job.table.width + column));
   }
 }
 
-/// Sums each chunk that lies wholly inside one column.
-template <int kN>
-__global__ void sum_chunks_kernel(TableGradients job) {
-  const Index chunks = job.batch.row_starts[job.batch.rows] / kChunkEntries;
-  for_each_cell<kN>(chunks, job.table.width, [&](Index chunk, Index column) {
-    const Index begin = chunk * kChunkEntries;
-    const Index end = begin + kChunkEntries;
-    if (job.batch.sorted_slots[begin] != job.batch.sorted_slots[end - 1]) return;
-    Pack<kN> sum{};
-    add_deltas(job, begin, end, column, sum);
-    sum.store(job.chunk_sums + chunk * job.table.width + column);
-  });
+/// Whether these chunks are full, and lie in one column.
+__device__ __forceinline__ bool is_one_column(const Batch& batch, Index first_chunk, Index chunks) {
+  const Index end = (first_chunk + chunks) * kChunkEntries;
+  return end <= batch.row_starts[batch.rows] &&
+         batch.column_keys[first_chunk * kChunkEntries] == batch.column_keys[end - 1];
 }
 
+/// Sums each run of chunks that lies in one column, into its first chunk's place, and each other
+/// chunk that does.
+template <int kN>
+__global__ void sum_chunks_kernel(TableGradients job) {
+  copy_last_steps(job.batch, job.table);
+  const Index width = job.table.width;
+  const auto part = [&](Index run, Index column, int split) {
+    const Index chunk = run * kRunChunks + split;
+    Pack<kN> sum{};
+    if (!is_one_column(job.batch, chunk, 1)) return sum;
+    add_deltas(job, chunk * kChunkEntries, (chunk + 1) * kChunkEntries, column, sum);
+    if (!is_one_column(job.batch, run * kRunChunks, kRunChunks)) {
+      sum.store(job.chunk_sums + chunk * width + column);
+    }
+    return sum;
+  };
+  const auto finish = [&](Index run, Index column, const Pack<kN>& sum) {
+    if (!is_one_column(job.batch, run * kRunChunks, kRunChunks)) return;
+    sum.store(job.chunk_sums + run * kRunChunks * width + column);
+  };
+  const Index chunks = job.batch.row_starts[job.batch.rows] / kChunkEntries;
+  for_each_split_cell<kN, kRunChunks>((chunks + kRunChunks - 1) / kRunChunks, width, part, finish);
+}
+
+template <int kStep, int kN>
+__device__ __forceinline__ void add_chunk_sums(const TableGradients& job, unsigned begin,
+                                               unsigned end, Index column, Pack<kN>& sum) {
+#pragma unroll 4
+  for (unsigned chunk = begin; chunk < end; chunk += kStep) {
+    sum.add(1, Pack<kN>::load(job.chunk_sums + chunk * job.table.width + column));
+  }
+}
+
+/// A column is loose entries, whole chunks, whole runs, and then chunks and entries again.
+/// Positions are 32-bit, which keeps the update within its registers.
 template <int kN>
 __device__ __forceinline__ Pack<kN> sum_column(const TableGradients& job, Index line,
                                                Index column) {
-  const Index width = job.table.width;
-  if (job.sums != nullptr) return Pack<kN>::load(job.sums + line * width + column);
-  const Index end = job.batch.column_starts[line + 1];
-  Index next = job.batch.column_starts[line];
-  const Index first_chunk = (next + kChunkEntries - 1) / kChunkEntries;
-  const Index end_chunk = end / kChunkEntries;
+  if (job.sums != nullptr) return Pack<kN>::load(job.sums + line * job.table.width + column);
+  const unsigned end = job.batch.column_starts[line + 1];
+  unsigned next = job.batch.column_starts[line];
+  unsigned chunk = (next + kChunkEntries - 1) / kChunkEntries;
+  const unsigned end_chunk = end / kChunkEntries;
   Pack<kN> sum{};
-  if (first_chunk < end_chunk) {
-    add_deltas(job, next, first_chunk * kChunkEntries, column, sum);
-#pragma unroll 4
-    for (Index chunk = first_chunk; chunk < end_chunk; ++chunk) {
-      sum.add(1, Pack<kN>::load(job.chunk_sums + chunk * width + column));
+  if (chunk < end_chunk) {
+    add_deltas(job, next, chunk * kChunkEntries, column, sum);
+    const unsigned runs_begin = (chunk + kRunChunks - 1) / kRunChunks * kRunChunks;
+    const unsigned runs_end = end_chunk / kRunChunks * kRunChunks;
+    if (runs_begin < runs_end) {
+      add_chunk_sums<1>(job, chunk, runs_begin, column, sum);
+      add_chunk_sums<kRunChunks>(job, runs_begin, runs_end, column, sum);
+      chunk = runs_end;
     }
+    add_chunk_sums<1>(job, chunk, end_chunk, column, sum);
     next = end_chunk * kChunkEntries;
   }
   add_deltas(job, next, end, column, sum);
   return sum;
 }
 
-/// Calls `body(line, slot, column, gradients)` across each of the batch's columns.
+/// Calls `body(line, slot, column)` across each of the batch's columns.
 template <int kN, class Body>
-__device__ __forceinline__ void for_each_gradient(const TableGradients& job, const Body& body) {
+__device__ __forceinline__ void for_each_touched_cell(const TableGradients& job, const Body& body) {
   for_each_cell<kN>(job.batch.counts->columns, job.table.width, [&](Index line, Index column) {
-    body(line, Index{job.batch.slots[line]}, column, sum_column<kN>(job, line, column));
+    body(line, Index{job.batch.slots[line]}, column);
   });
 }
 
 template <int kN>
 __global__ void store_table_kernel(TableGradients job, float* to) {
-  for_each_gradient<kN>(job, [&](Index, Index slot, Index column, const Pack<kN>& gradients) {
-    gradients.store(to + slot * job.table.width + column);
+  for_each_touched_cell<kN>(job, [&](Index line, Index slot, Index column) {
+    sum_column<kN>(job, line, column).store(to + slot * job.table.width + column);
   });
 }
 
 template <int kN>
 __global__ void measure_table_kernel(TableGradients job, Measure* parts) {
+  const RowTable& table = job.table;
   Measure part;
-  for_each_gradient<kN>(job, [&](Index, Index slot, Index column, const Pack<kN>& gradients) {
-    add_to_measure(job.table, slot * job.table.stride + column, job.state->rule, gradients, part);
+  for_each_touched_cell<kN>(job, [&](Index line, Index slot, Index column) {
+    const Pack<kN> weights = job.has_caught_up()
+                                 ? Pack<kN>::load(table.weights + slot * table.stride + column)
+                                 : caught_up<kN>(table, *job.state, slot, column);
+    add_to_measure(job.state->rule, table.penalty, weights, sum_column<kN>(job, line, column),
+                   part);
   });
   store_block_sum(part, parts);
 }
 
 template <int kN>
-__global__ void update_table_kernel(TableGradients job) {
+__global__ void __launch_bounds__(kBlockThreads, 3) update_table_kernel(TableGradients job) {
   const RowTable& table = job.table;
   const StepState& state = *job.state;
-  for_each_gradient<kN>(job, [&](Index line, Index slot, Index column, const Pack<kN>& gradients) {
+  const bool has_idle_rows = table.last_steps != nullptr;
+  for_each_touched_cell<kN>(job, [&](Index line, Index slot, Index column) {
+    // The row travels from memory while the gradient's chain of loads runs.
     const Index offset = slot * table.stride + column;
     Cell<kN> cell = Cell<kN>::load(table, offset);
-    if (table.last_steps != nullptr) cell.decay(state, job.batch.last_steps[line]);
-    cell.step(state.rule, table.penalty, gradients);
+    const std::int32_t last_step = has_idle_rows ? job.batch.last_steps[line] : 0;
+    const Pack<kN> gradients = sum_column<kN>(job, line, column);
+    if (has_idle_rows) {
+      if (!job.has_caught_up() && state.has_drifted(last_step)) cell.drift(state, last_step);
+      cell.decay(state, last_step);
+    }
+    // A copy, or each weight would load it again. Kept across the loop, it would spill.
+    const Rule rule = state.rule;
+    cell.step(rule, table.penalty, gradients);
     cell.store(table, offset);
-    if (table.last_steps != nullptr && column == 0) table.last_steps[slot] = written_step(state);
+    if (has_idle_rows && column == 0) table.last_steps[slot] = written_step(state);
   });
 }
 
@@ -153,10 +266,12 @@ __global__ void write_rows_kernel(const float* from, RowTable table, Index first
   });
 }
 
+template <int kN>
 __global__ void read_rows_kernel(RowTable table, const StepState* state, Index first_row,
-                                 Index rows, float* to) {
-  for_each_cell<1>(rows, table.width, [&](Index row, Index column) {
-    caught_up<1>(table, *state, first_row + row, column).store(to + row * table.width + column);
+                                 RowTable to) {
+  for_each_cell<kN>(to.rows, table.width, [&](Index row, Index column) {
+    caught_up<kN>(table, *state, first_row + row, column)
+        .store(to.weights + row * to.stride + column);
   });
 }
 
@@ -170,19 +285,30 @@ cudaError_t catch_up_columns(Launch launch, const Batch& batch, const RowTable& 
   });
 }
 
-cudaError_t gather_rows(Launch launch, const Lines& rows, const RowTable& table, bool drifting,
+cudaError_t gather_rows(Launch launch, const Lines& rows, Index mean_length, const RowTable& table,
                         const Outputs& outputs) {
   return with_pack_size(table.width, [&](auto n) {
     constexpr int kN = decltype(n)::value;
-    return run(launch, grid_for(launch, rows.most, table.width / kN, kSplits),
-               drifting ? gather_kernel<kN, true> : gather_kernel<kN, false>, rows, table, outputs);
+    const bool drifts = table.last_steps != nullptr;
+    // Eight warps shorten a row's chain of loads, for two barriers. That pays for a long row, and
+    // for a middling one where a warp for each row would leave most of the GPU idle.
+    const Grid grid = grid_for(launch, rows.most, table.width / kN);
+    const bool fills_gpu = 4 * grid.block_count() >= launch.most_blocks;
+    if (mean_length < (fills_gpu ? 8 : 2) * kPartialSums) {
+      return run(launch, grid,
+                 drifts ? gather_short_kernel<kN, true> : gather_short_kernel<kN, false>, rows,
+                 table, outputs);
+    }
+    return run(launch, grid_for(launch, rows.most, table.width / kN, kPartialSums),
+               drifts ? gather_long_kernel<kN, true> : gather_long_kernel<kN, false>, rows, table,
+               outputs);
   });
 }
 
 cudaError_t sum_chunks(Launch launch, const TableGradients& job) {
-  if (job.batch.rows < kChunkEntries) return cudaSuccess;
+  const Index runs = job.batch.capacity / (kChunkEntries * kRunChunks) + 1;
   return with_pack_size(job.table.width, [&](auto n) {
-    return run(launch, grid_for(launch, job.batch.capacity / kChunkEntries, job.table.width / n),
+    return run(launch, grid_for(launch, runs, job.table.width / n, kRunChunks),
                sum_chunks_kernel<decltype(n)::value>, job);
   });
 }
@@ -196,7 +322,7 @@ cudaError_t store_table_gradients(Launch launch, const TableGradients& job, floa
 
 cudaError_t measure_table(Launch launch, const TableGradients& job, Measuring measuring) {
   return with_pack_size(job.table.width, [&](auto n) {
-    const Grid grid = grid_for(launch, job.batch.most_columns, job.table.width / n);
+    const Grid grid = grid_of_parts(launch, job.batch.most_columns, job.table.width / n);
     SPARSETRAIN_TRY(
         run(launch, grid, measure_table_kernel<decltype(n)::value>, job, measuring.parts));
     return add_parts(launch, measuring, grid.block_count());
@@ -217,9 +343,11 @@ cudaError_t write_rows(Launch launch, const float* from, const RowTable& table, 
 }
 
 cudaError_t read_rows(Launch launch, const RowTable& table, const StepState* state, Index first_row,
-                      Index rows, float* to) {
-  return run(launch, grid_for(launch, rows, table.width), read_rows_kernel, table, state, first_row,
-             rows, to);
+                      const RowTable& to) {
+  return with_pack_size(table.width, [&](auto n) {
+    return run(launch, grid_for(launch, to.rows, table.width / n),
+               read_rows_kernel<decltype(n)::value>, table, state, first_row, to);
+  });
 }
 
 }  // namespace sparsetrain::cuda

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <limits>
 
 #include "kernels/cuda/grid.cuh"
 
@@ -30,17 +31,25 @@ __device__ __forceinline__ void for_each_column(Index width, const Body& body) {
   }
 }
 
+inline constexpr std::int32_t kNoColumn = std::numeric_limits<std::int32_t>::max();
+
 /// The first of a row's largest values.
 struct Largest {
   float value;
   std::int32_t column;
 
+  /// False if either is NaN.
+  __device__ __forceinline__ bool beats(Largest other) const {
+    return value > other.value || (value == other.value && column < other.column);
+  }
+
   __device__ __forceinline__ void take(Largest other) {
-    if (other.value > value || (other.value == value && other.column < column)) *this = other;
+    if (other.beats(*this)) *this = other;
   }
 };
 
-__device__ __forceinline__ float swapped(unsigned lanes, float value, int distance) {
+template <class T>
+__device__ __forceinline__ T swapped(unsigned lanes, T value, int distance) {
   return __shfl_xor_sync(lanes, value, distance);
 }
 
@@ -49,12 +58,28 @@ __device__ __forceinline__ Largest swapped(unsigned lanes, Largest own, int dist
           __shfl_xor_sync(lanes, own.column, distance)};
 }
 
+__device__ __forceinline__ int team_lanes() {
+  return blockDim.x < kWarp ? static_cast<int>(blockDim.x) : kWarp;
+}
+
+__device__ __forceinline__ unsigned team_mask() {
+  return ~0U >> (kWarp - team_lanes()) << (threadIdx.y * team_lanes() % kWarp);
+}
+
+/// Lets the team read what its threads have written.
+__device__ __forceinline__ void sync_team() {
+  if (blockDim.x > kWarp) {
+    __syncthreads();
+  } else {
+    __syncwarp(team_mask());
+  }
+}
+
 /// Gives the whole team the same result of `merge(into, other)`, which must be commutative.
 template <class T, class Merge>
 __device__ __forceinline__ T merge_team(T value, const Merge& merge) {
-  const int size = blockDim.x < kWarp ? static_cast<int>(blockDim.x) : kWarp;
-  const unsigned lanes = ~0U >> (kWarp - size) << (threadIdx.y * size % kWarp);
-  for (int distance = size / 2; distance > 0; distance /= 2) {
+  const unsigned lanes = team_mask();
+  for (int distance = team_lanes() / 2; distance > 0; distance /= 2) {
     merge(value, swapped(lanes, value, distance));
   }
   if (blockDim.x <= kWarp) return value;
@@ -68,12 +93,27 @@ __device__ __forceinline__ T merge_team(T value, const Merge& merge) {
   return value;
 }
 
-__device__ __forceinline__ float team_sum(float value) {
-  return merge_team(value, [](float& into, float other) { into += other; });
+template <class T>
+__device__ __forceinline__ T team_sum(T value) {
+  return merge_team(value, [](T& into, T other) { into += other; });
 }
 
 __device__ __forceinline__ Largest team_largest(Largest value) {
   return merge_team(value, [](Largest& into, Largest other) { into.take(other); });
+}
+
+/// The sum of `term(row)` over the rows, which the threads along y share out. Those at the top get
+/// it.
+template <int kN, class Term>
+__device__ __forceinline__ Pack<kN> sum_down(Index rows, const Term& term, Pack<kN>* threads) {
+  Pack<kN> sum{};
+#pragma unroll 4
+  for (Index row = threadIdx.y; row < rows; row += blockDim.y) sum.add(1, term(row));
+  threads[threadIdx.y * blockDim.x + threadIdx.x] = sum;
+  __syncthreads();
+  if (threadIdx.y != 0) return sum;
+  for (unsigned y = 1; y < blockDim.y; ++y) sum.add(1, threads[y * blockDim.x + threadIdx.x]);
+  return sum;
 }
 
 }  // namespace sparsetrain::cuda

@@ -15,6 +15,9 @@ struct alignas(8) Entry {
 /// Pads a list of sampled outputs. Its logit is so low that its probability and delta are 0.
 inline constexpr Entry kNoCandidate{-1, -1e30F};
 
+/// Pads a ranking where too few outputs are left to fill it.
+inline constexpr std::int32_t kNoOutput = -1;
+
 /// Which rows of a table a replica holds: those whose id is `rank` modulo `owners`. A mirrored
 /// table has one owner. Batches name rows by slot, so the step's kernels never meet ids or owners.
 struct Ownership {

@@ -3,6 +3,7 @@
 import os
 import tempfile
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,6 +31,11 @@ def saved(trainer: _core.Trainer, checkpoint: bool = False) -> bytes:
         path = Path(folder, "weights")
         trainer.save(bytes(path), checkpoint)
         return path.read_bytes()
+
+
+def warn_of(messages: list[str]) -> None:
+    for message in messages:
+        warnings.warn(message, stacklevel=2)
 
 
 def new_trainer(schema: _core.Schema, options: Options, start: bytes) -> _core.Trainer:
@@ -74,12 +80,14 @@ class Weights:
                 trainer = self._trainer[1]
             else:
                 trainer = new_trainer(self.schema, options, self._latest_checkpoint() or self._file)
+            told = len(trainer.warnings())
             try:
                 loss = trainer.update(rows, batch_size)
             except KeyboardInterrupt:  # Python raises it once the steps are taken.
                 self._adopt(options, trainer)
                 raise
             self._adopt(options, trainer)
+            warn_of(trainer.warnings()[told:])
             return loss
 
     def predict(
@@ -95,6 +103,7 @@ class Weights:
                 self._model = None
                 with as_file(self.file()) as path:
                     self._model = hardware, _core.Model(path, hardware)
+                warn_of(self._model[1].warnings())
             self._model[1].predict(rows, options, values, items)
 
     def _adopt(self, options: Options, trainer: _core.Trainer) -> None:

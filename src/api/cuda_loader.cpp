@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
+#include "backend/driver_watchdog.hpp"
+
 namespace sparsetrain {
 namespace {
 
@@ -12,12 +14,14 @@ Function* find_function(void* library, const char* name) {
 }
 
 /// Empty if the driver has a device.
-std::string driver_problem() {
+std::string driver_problem(double timeout) {
   constexpr int kStubLibrary = 34;  // CUresult values, from cuda.h
   constexpr int kNoDevice = 100;
   void* driver = dlopen("libcuda.so.1", RTLD_NOW);
   auto* initialise = driver == nullptr ? nullptr : find_function<int(unsigned)>(driver, "cuInit");
-  const int status = initialise == nullptr ? kStubLibrary : initialise(0);
+  const int status = initialise == nullptr ? kStubLibrary
+                                           : DriverWatchdog::watch("start the driver", timeout,
+                                                                   [&] { return initialise(0); });
   if (status == 0) return {};
   if (status == kStubLibrary) return "no NVIDIA driver";
   if (status == kNoDevice) return "a driver but no device (is CUDA_VISIBLE_DEVICES set?)";
@@ -26,10 +30,10 @@ std::string driver_problem() {
 }
 
 // Neither library is ever unloaded: CUDA's own exit handlers need them.
-LoadedCuda load() {
+LoadedCuda load(double timeout) {
   if (SPARSETRAIN_BUILT_WITH_CUDA == 0)
     return {.problem = "that sparsetrain was built without CUDA"};
-  if (std::string problem = driver_problem(); !problem.empty())
+  if (std::string problem = driver_problem(timeout); !problem.empty())
     return {.problem = std::move(problem)};
   void* library = dlopen("libsparsetrain_cuda.so", RTLD_NOW);
   if (library == nullptr) {
@@ -45,14 +49,17 @@ LoadedCuda load() {
 
 }  // namespace
 
-const LoadedCuda& load_cuda() {
-  static const LoadedCuda loaded = load();
+const LoadedCuda& load_cuda(double timeout) {
+  static const LoadedCuda loaded = load(timeout);
   return loaded;
 }
 
-GpuSurvey survey_gpus() {
-  const LoadedCuda& loaded = load_cuda();
-  return loaded.module == nullptr ? GpuSurvey{.problem = loaded.problem} : loaded.module->survey();
+GpuSurvey survey_gpus(double timeout) {
+  const LoadedCuda& loaded = load_cuda(timeout);
+  if (loaded.module == nullptr) return {.problem = loaded.problem};
+  return DriverWatchdog::watch("list the GPUs", timeout, loaded.module->survey);
 }
+
+GpuSurvey survey_gpus() { return survey_gpus(HardwareOptions::Cuda{}.timeout); }
 
 }  // namespace sparsetrain

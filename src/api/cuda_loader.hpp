@@ -14,6 +14,8 @@ struct LoadedCuda {
 
 /// Asks the driver for a device, and only then loads the module: its libraries take a tenth of a
 /// second to load, and most machines without a GPU lack them. Only the first call does the work.
-const LoadedCuda& load_cuda();
+const LoadedCuda& load_cuda(double timeout);
+
+GpuSurvey survey_gpus(double timeout);
 
 }  // namespace sparsetrain

@@ -18,11 +18,6 @@ int count_or(int count, int fallback, const char* flag) {
   return count == 0 ? fallback : count;
 }
 
-/// The ranks, this one among them, that pass the same text.
-int ranks_alike(Team& team, const std::string& text) {
-  return static_cast<int>(std::ranges::count(team.texts_of_all(text), text));
-}
-
 bool may_use_gpus(const HardwareOptions& options) {
   if (options.device == DeviceKind::kCpu && options.gpus != 0) {
     refuse("--gpus {} and --device cpu contradict each other. Leave one out.", options.gpus);
@@ -57,7 +52,9 @@ Hardware::Hardware(const HardwareOptions& options, int skipped_gpus)
       shard_first_layer_(options.shard_first_layer),
       precision_(options.precision),
       ranks_(options.ranks),
-      team_(team_of(options)) {
+      team_(team_of(options)),
+      may_fall_back_(options.device == DeviceKind::kAuto && options.gpus == 0) {
+  if (!(cuda_.timeout > 0)) refuse("--gpu-timeout must be above 0, not {}.", cuda_.timeout);
   team_ == nullptr ? choose_alone(options, skipped_gpus) : choose_as_rank(options, *team_);
 }
 
@@ -72,7 +69,7 @@ void Hardware::choose_alone(const HardwareOptions& options, int skipped_gpus) {
         "--replicas out, or use --gpus 1.",
         replicas_, gpus);
   }
-  description_.insert(0, devices_text());
+  describe(description_);
 }
 
 void Hardware::choose_as_rank(const HardwareOptions& options, Team& team) {
@@ -83,12 +80,14 @@ void Hardware::choose_as_rank(const HardwareOptions& options, Team& team) {
            count, team.size());
   }
   claim_gpu(options, team);
-  const std::vector<std::string>& hosts = team.link().hosts();
-  const int sharers = ranks_alike(team, hosts[team.rank()] + ' ' + core_mask());
+  const int sharers = ranks_alike(team.link().hosts()[team.rank()] + ' ' + core_mask());
   choose_threads(options.threads, std::max(usable_cores() / sharers, 1));
-  const std::size_t count = std::set(hosts.begin(), hosts.end()).size();
-  description_.insert(0, fmt::format("{} ranks on {} host{}, the first with {}", team.size(), count,
-                                     count == 1 ? "" : "s", devices_text()));
+  describe(description_);
+}
+
+/// The ranks, this one among them, that pass the same text.
+int Hardware::ranks_alike(const std::string& text) const {
+  return static_cast<int>(std::ranges::count(team_->texts_of_all(text), text));
 }
 
 // Threads beyond the cores would change no result, and only wait for one another.
@@ -96,7 +95,7 @@ void Hardware::choose_threads(int wanted, int cores) {
   threads_ = std::max(std::min(count_or(wanted, cores, "--threads"), cores), replicas_);
 }
 
-std::string Hardware::devices_text() const {
+void Hardware::describe(const std::string& ending) {
   const int gpus = static_cast<int>(gpus_.size());
   std::string text;
   for (const Gpu& gpu : gpus_) {
@@ -107,16 +106,28 @@ std::string Hardware::devices_text() const {
                        threads_ == 1 ? "" : "s");
   }
   if (replicas_ > std::max(gpus, 1)) text += fmt::format(" in {} replicas", replicas_);
-  return text;
+  if (team_ != nullptr) {
+    const std::vector<std::string>& hosts = team_->link().hosts();
+    const std::size_t count = std::set(hosts.begin(), hosts.end()).size();
+    text = fmt::format("{} ranks on {} host{}, the first with {}", team_->size(), count,
+                       count == 1 ? "" : "s", text);
+  }
+  description_ = text + ending;
 }
+
+int Hardware::gpus_in_job() const {
+  return static_cast<int>(gpus_.size()) * (team_ == nullptr ? 1 : team_->size());
+}
+
+const cuda::Module& Hardware::cuda_module() const { return *load_cuda(cuda_.timeout).module; }
 
 void Hardware::choose_gpus(const HardwareOptions& options, int skipped_gpus) {
   const int wanted = count_or(options.gpus, 1, "--gpus");
-  const GpuSurvey survey = survey_gpus();
+  const GpuSurvey survey = survey_gpus(cuda_.timeout);
   const std::vector<Gpu> usable = survey.usable();
   if (std::ssize(usable) >= skipped_gpus + wanted) {
     gpus_.assign(usable.begin() + skipped_gpus, usable.begin() + skipped_gpus + wanted);
-  } else if (options.gpus == 0 && options.device == DeviceKind::kAuto) {
+  } else if (may_fall_back_) {
     description_ = in_vain(survey);
   } else {
     refuse("{} needs {} GPU{}, but found {}. Use {}--device cpu.",
@@ -130,11 +141,11 @@ void Hardware::choose_gpus(const HardwareOptions& options, int skipped_gpus) {
 // the first that it sees and no lower rank has taken.
 void Hardware::claim_gpu(const HardwareOptions& options, Team& team) {
   const bool wants_one = may_use_gpus(options);
-  const GpuSurvey survey = wants_one ? survey_gpus() : GpuSurvey{};
+  const GpuSurvey survey = wants_one ? survey_gpus(cuda_.timeout) : GpuSurvey{};
   const std::vector<Gpu> usable = survey.usable();
   constexpr std::size_t kUuidBytes = 16;
   std::string own;
-  for (const Gpu& gpu : usable) own += load_cuda().module->uuid(gpu.ordinal);
+  for (const Gpu& gpu : usable) own += cuda_module().uuid(gpu.ordinal);
   const std::vector<std::string> seen = team.texts_of_all(own);
   std::set<std::string> taken;
   for (int rank = 0; rank < team.size(); ++rank) {
@@ -145,7 +156,7 @@ void Hardware::claim_gpu(const HardwareOptions& options, Team& team) {
     }
   }
   if (!wants_one || has_gpus()) return;
-  if (!taken.empty() || options.gpus != 0 || options.device == DeviceKind::kCuda) {
+  if (!taken.empty() || !may_fall_back_) {
     refuse(
         "each rank needs a GPU of its own, but found {}{}. Start one rank for each GPU, or use "
         "--device cpu.",
@@ -158,71 +169,6 @@ Placement Hardware::placement(bool sharding_pays) const {
   return first_shard().replicas > 1 && shard_first_layer_.value_or(sharding_pays)
              ? Placement::kSharded
              : Placement::kMirrored;
-}
-
-void Hardware::require_memory(const Network& network) const {
-  require_bytes(
-      ReplicaMemory::bytes_needed(network, std::nullopt, first_shard(), placement(false), {}, true),
-      0, fmt::format("a model of {:.0f} parameters", network.parameters()),
-      "Spread it over several GPUs or hosts with --shard-first-layer, or use a device with more "
-      "memory.");
-}
-
-double Hardware::best_weights_bytes(const Network& network, Placement placement,
-                                    bool keeps_best) const {
-  const auto table = static_cast<double>(network.features) * static_cast<double>(network.width(0));
-  const int owners = team_ != nullptr && placement == Placement::kSharded ? team_->size() : 1;
-  return keeps_best ? 4 * (network.parameters() - table + table / owners) : 0;
-}
-
-double Hardware::replica_bytes(const Network& network, const Training& training,
-                               Placement placement, const Batches& batches) const {
-  // Two prepared batches with the scratch to sort one and, on a GPU, sums for its columns.
-  const auto nonzeros = static_cast<double>(batches.most_nonzeros());
-  const auto width = static_cast<double>(network.width(0));
-  const double column_sums =
-      cuda_.sparse_kernels == SparseKernels::kCusparse ? 4 * width : width / 8;
-  const double batch_bytes = nonzeros * (100 + (gpus_.empty() ? 0 : column_sums));
-  return batch_bytes + ReplicaMemory::bytes_needed(network, training, first_shard(), placement,
-                                                   batches,
-                                                   gpus_.empty() && !training.measures(precision_));
-}
-
-double Hardware::bytes_to_train(const Network& network, const Training& training,
-                                Placement placement, const Batches& batches,
-                                bool keeps_best) const {
-  return replicas_ * replica_bytes(network, training, placement, batches) +
-         best_weights_bytes(network, placement, keeps_best);
-}
-
-void Hardware::require_memory(const Network& network, const Training& training, Placement placement,
-                              const Batches& batches, bool keeps_best) const {
-  require_bytes(replica_bytes(network, training, placement, batches),
-                best_weights_bytes(network, placement, keeps_best),
-                fmt::format("training {:.0f} parameters", network.parameters()),
-                "Use narrower --hidden layers, fewer features (see --hash-features) or a smaller "
-                "--batch-size, or with several "
-                "replicas, --shard-first-layer.");
-}
-
-void Hardware::require_bytes(double replica_bytes, double host_bytes, const std::string& what,
-                             std::string_view remedy) const {
-  constexpr double kLibraryBytes = 64e6;  // cuBLAS's workspace and handle
-  for (const Gpu& gpu : gpus_) {
-    sparsetrain::require_memory(
-        (gpus_.size() == 1 ? replicas_ : 1) * (replica_bytes + kLibraryBytes),
-        fmt::format("on GPU {}, {}", gpu.ordinal, what), remedy,
-        load_cuda().module->free_memory(gpu.ordinal));
-  }
-  if (gpus_.empty()) host_bytes += replicas_ * replica_bytes;
-  if (team_ == nullptr) return sparsetrain::require_memory(host_bytes, what, remedy);
-  // All measure after the others have read their data, and before any allocates.
-  const int sharers = ranks_alike(*team_, team_->link().hosts()[team_->rank()]);
-  sparsetrain::require_memory(
-      host_bytes,
-      fmt::format("on a host with {} of the ranks, each one's part of {}", sharers, what), remedy,
-      available_memory(sharers));
-  team_->meet();
 }
 
 std::vector<Device> Hardware::make_devices() const {
@@ -238,7 +184,7 @@ std::vector<Device> Hardware::make_devices() const {
     settings.link = &team_->link();
     settings.broadcast = [this](std::span<char> bytes) { team_->broadcast(bytes); };
   }
-  std::vector<Device> devices = load_cuda().module->make_devices(settings);
+  std::vector<Device> devices = cuda_module().make_devices(settings);
   for (Device& device : devices) device.host_threads = threads_ / replicas_;
   return devices;
 }

@@ -1,14 +1,15 @@
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "backend/device.hpp"
-#include "backend/team.hpp"
-#include "model/network.hpp"
+#include "api/engine_plan.hpp"
+#include "backend/cuda/module.hpp"
 #include "sparsetrain/devices.hpp"
-#include "train/replica_memory.hpp"
+#include "train/mirrored.hpp"
 
 namespace sparsetrain {
 
@@ -23,37 +24,48 @@ class Hardware {
   explicit Hardware(const HardwareOptions& options, int skipped_gpus = 0);
 
   const std::string& description() const { return description_; }
+
+  /// Why it has given up its GPU for the CPU, if it has.
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
   bool has_gpus() const { return !gpus_.empty(); }
+  int gpus_in_job() const;
   Precision precision() const { return precision_; }
   Team* team() const { return team_; }
 
   /// What the options ask for or, if they leave it open, what pays.
   Placement placement(bool sharding_pays) const;
 
-  // These throw an InputError, with figures, unless there is memory to score or to train.
-  void require_memory(const Network& network) const;
-  void require_memory(const Network& network, const Training& training, Placement placement,
-                      const Batches& batches, bool keeps_best) const;
+  /// Starts an engine on devices that have passed check_devices(), and have the memory. A GPU that
+  /// the options did not insist on is given up for the CPU if it fails there. Too little memory is
+  /// an InputError, with figures. `adapt` may change the devices before the engine takes them.
+  std::unique_ptr<Mirrored> start_engine(
+      const EnginePlan& plan, const WeightSource& weights,
+      const std::function<void(std::vector<Device>&)>& adapt = {});
 
-  /// What that asks of the host, if the replicas are on the CPU.
-  double bytes_to_train(const Network& network, const Training& training, Placement placement,
-                        const Batches& batches, bool keeps_best) const;
+  /// What the plan asks of the host.
+  double host_bytes(const EnginePlan& plan) const;
 
+  /// Unchecked.
   std::vector<Device> make_devices() const;
 
  private:
+  // Choosing: hardware.cpp
   void choose_alone(const HardwareOptions& options, int skipped_gpus);
   void choose_as_rank(const HardwareOptions& options, Team& team);
   void choose_gpus(const HardwareOptions& options, int skipped_gpus);
   void claim_gpu(const HardwareOptions& options, Team& team);
   void choose_threads(int wanted, int cores);
-  std::string devices_text() const;
+  void describe(const std::string& ending);
+  int ranks_alike(const std::string& text) const;
+  const cuda::Module& cuda_module() const;
   Shard first_shard() const { return {0, team_ == nullptr ? replicas_ : team_->size()}; }
-  double best_weights_bytes(const Network& network, Placement placement, bool keeps_best) const;
-  double replica_bytes(const Network& network, const Training& training, Placement placement,
-                       const Batches& batches) const;
-  void require_bytes(double replica_bytes, double host_bytes, const std::string& what,
-                     std::string_view remedy) const;
+
+  // Starting: hardware_start.cpp
+  void try_gpus(const std::function<void()>& work);
+  double replica_bytes(const EnginePlan& plan) const;
+  void require_host_memory(const EnginePlan& plan) const;
+  void require_gpu_memory(const EnginePlan& plan, std::span<const Device> devices) const;
 
   std::vector<Gpu> gpus_;
   HardwareOptions::Cuda cuda_;
@@ -63,7 +75,9 @@ class Hardware {
   Team* team_;
   int replicas_ = 1;  ///< in this process
   int threads_ = 1;
+  bool may_fall_back_;
   std::string description_;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace sparsetrain

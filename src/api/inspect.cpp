@@ -153,7 +153,7 @@ double bytes_to_train(const Dataset& data) {
   Training training{options.optimizer, options.seed, options.objective};
   training.optimizer.first_layer = choose_first_layer(training, rows.training).path;
   return Hardware(options.hardware)
-      .bytes_to_train(network, training, Placement::kMirrored, rows.training, rows.validates());
+      .host_bytes({network, Placement::kMirrored, training, rows.training, rows.validates()});
 }
 
 /// Amounts of 0 stand in for labels that are absent, or that the default network refuses.

@@ -11,7 +11,6 @@
 #include "data/row_order.hpp"
 #include "model/model_file.hpp"
 #include "train/metrics.hpp"
-#include "train/ranking.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -31,25 +30,26 @@ void validate_for(const Network& network, const PredictOptions& options) {
 void predict_best(Mirrored& engine, const Examples& examples, Purpose purpose, bool exclude_seen,
                   Index first_row, Predictions& predictions) {
   const Index k = predictions.outputs;
-  const Index outputs = engine.network().outputs();
+  const Index ranked = std::min(k + 1, engine.network().outputs());
   const Index count = examples.features->rows;
   Array<std::uint8_t> tied(count);
   const auto rank = [&](std::span<const std::int32_t> rows, Purpose by) {
-    const auto visit = [&](Index first, std::span<float> scores) {
-      std::vector<Entry> best;
-      for (Index i = 0; i < std::ssize(scores) / outputs; ++i) {
-        const Index row = rows[first + i];
-        rank_scores(scores.subspan(i * outputs, outputs),
-                    exclude_seen ? examples.features : nullptr, row, k + 1, best);
+    const auto visit = [&](const ScoredRows& scored) {
+      for (Index i = 0; i < scored.count; ++i) {
+        const Index row = rows[scored.first + i];
+        const std::span<const Entry> best = scored.best.subspan(i * ranked, ranked);
         tied[row] = std::ranges::adjacent_find(best, {}, &Entry::value) != best.end() ? 1 : 0;
-        best.resize(k, {-1, NAN});
         for (Index place = 0; place < k; ++place) {
-          predictions.items[(first_row + row) * k + place] = best[place].index;
-          if (by == purpose) predictions.values[(first_row + row) * k + place] = best[place].value;
+          const Entry entry = place < ranked ? best[place] : Entry{kNoOutput, NAN};
+          predictions.items[(first_row + row) * k + place] = entry.index;
+          if (by == purpose) predictions.values[(first_row + row) * k + place] = entry.value;
         }
       }
     };
-    engine.predict(examples, rows, visit, by);
+    engine.predict(
+        examples, rows,
+        {.top_k = ranked, .excluded = exclude_seen ? examples.features : nullptr, .visit = visit},
+        by);
   };
 
   Array<std::int32_t> rows = all_rows(count);
@@ -68,14 +68,15 @@ void predict_best(Mirrored& engine, const Examples& examples, Purpose purpose, b
 struct Model::State {
   State(Hardware chosen, const ModelFile& file)
       : hardware(std::move(chosen)),
-        engine(hardware.make_devices(), file.network(), std::nullopt, file,
-               hardware.placement(false), hardware.precision(), hardware.team()) {}
+        running(hardware.start_engine({file.network(), hardware.placement(false)}, file)),
+        engine(*running) {}
 
   Evaluation evaluate(const Dataset& data, const EvaluateOptions& options);
   Predictions predict(const Dataset& data, const PredictOptions& options);
 
   Hardware hardware;
-  Mirrored engine;
+  std::unique_ptr<Mirrored> running;
+  Mirrored& engine;
 };
 
 Model Model::open(const std::filesystem::path& path, const HardwareOptions& hardware) {
@@ -86,7 +87,6 @@ Model Model::open(const std::filesystem::path& path, const HardwareOptions& hard
     require_model(file.file());
     require_agreement(chosen.team(),
                       [&] { return settings_of_model(path, hardware, chosen.has_gpus()); });
-    chosen.require_memory(file.network());
     state = std::make_unique<State>(chosen, file);
   });
   return Model(std::move(state));
@@ -100,6 +100,8 @@ Model& Model::operator=(Model&&) noexcept = default;
 Schema Model::schema() const { return state_->engine.network().schema(); }
 
 const std::string& Model::hardware() const { return state_->hardware.description(); }
+
+const std::vector<std::string>& Model::warnings() const { return state_->hardware.warnings(); }
 
 Evaluation Model::evaluate(const Dataset& data, const EvaluateOptions& options) {
   Evaluation scores;
@@ -146,14 +148,12 @@ Predictions Model::State::predict(const Dataset& data, const PredictOptions& opt
   const Purpose purpose = options.logits ? Purpose::kLogits : Purpose::kPredict;
   if (ranked) predictions.items.resize(predictions.values.size());
   Index done = 0;
-  const auto keep = [&](Index first, std::span<float> outputs) {
-    std::ranges::copy(outputs, predictions.values.data() + (done + first) * predictions.outputs);
-  };
   rows.rows().for_each(Need::kAll, [&](const Rows& some) {
     if (ranked) {
       predict_best(engine, some.examples, purpose, options.exclude_seen, done, predictions);
     } else {
-      engine.predict(some.examples, some.order, keep, purpose);
+      engine.predict(some.examples, some.order,
+                     outputs_into(predictions.values.data() + done * predictions.outputs), purpose);
     }
     done += some.count();
   });

@@ -2,6 +2,7 @@
 
 #include "api/agreement.hpp"
 #include "api/fit_data.hpp"
+#include "api/gpu_scaling.hpp"
 #include "api/hardware.hpp"
 #include "api/starting_point.hpp"
 #include "base/atomic_file.hpp"
@@ -71,6 +72,7 @@ class Trainer::State {
 
   const Network& network() const { return start_.network; }
   Team* team() const { return team_; }
+  const Hardware& hardware() const { return hardware_; }
 
   History fit(const Dataset& data, const FitOptions& options) {
     validate(options);
@@ -100,10 +102,11 @@ class Trainer::State {
     if (options_.profile) history.profile = profiles_.front();
     if (interrupted_) return history;
     if (fit_.position.is_past_best()) {
+      start_.weights = engine_->release_kept_weights();
       engine_.reset();
-      start_.weights = std::move(fit_.best);
+    } else {
+      engine_->drop_kept_weights();
     }
-    fit_.best.reset();
     return history;
   }
 
@@ -179,7 +182,7 @@ class Trainer::State {
   }
 
   void write_checkpoint(const std::filesystem::path& path) const {
-    write({engine_.get(), fit_.best.get()}, [&](const Sources& whole) {
+    write({engine_.get(), engine_->kept_weights()}, [&](const Sources& whole) {
       sparsetrain::save_checkpoint(path, {network(), training_, settings_, fit_.position},
                                    engine_->read_optimizer_state(), *whole[0], whole[1]);
     });
@@ -211,6 +214,7 @@ class Trainer::State {
       start_.set_fresh_bias(starting_output_bias(network(), task.rows));
       start_from_init(task);
     }
+    engine_->drop_kept_weights();
     const StepCounters counters = engine_->counters();
     fit_.position = {earlier_epochs, counters.steps_done, counters.batches_done};
     settings_ = task.options.checkpoint.empty() ? FitSettings{} : settings(task);
@@ -253,30 +257,33 @@ class Trainer::State {
     interrupted_ = false;
     fit_ = {.position = record.position, .is_on_disk = true};
     start_engine(task, checkpoint);
-    if (record.position.is_past_best()) {
-      fit_.best =
-          std::make_unique<StoredWeights>(network(), checkpoint.best_weights(), engine_->share());
-    }
+    if (record.position.is_past_best()) engine_->keep_weights(checkpoint.best_weights());
+  }
+
+  EnginePlan engine_plan(const FitTask& task) const {
+    const bool keeps_best =
+        !task.monitor.score.empty() && (task.options.epochs > 1 || task.options.validate_every > 0);
+    return {network(), placement(), training_, task.rows.training, keeps_best};
   }
 
   void start_engine(const FitTask& task, const WeightSource& source) {
-    const bool keeps_best =
-        !task.monitor.score.empty() && (task.options.epochs > 1 || task.options.validate_every > 0);
-    hardware_.require_memory(network(), training_, placement(), task.rows.training, keeps_best);
-    engine_ = std::make_unique<Mirrored>(make_devices(), network(), training_, source, placement(),
-                                         hardware_.precision(), team_);
+    // Replicas must all replay their steps or all not, so each is timed though one is reported.
+    const auto time_each = [this](std::vector<Device>& devices) {
+      profiles_.resize(options_.profile ? devices.size() : 0);
+      for (std::size_t rank = 0; rank < profiles_.size(); ++rank) {
+        devices[rank].backend = profiled(std::move(devices[rank].backend), profiles_[rank]);
+      }
+    };
+    engine_ = hardware_.start_engine(engine_plan(task), source, time_each);
     start_.weights.reset();
     start_.checkpoint.reset();
   }
 
-  // Replicas must all replay their steps or all not, so each is timed though one is reported.
-  std::vector<Device> make_devices() {
-    std::vector<Device> devices = hardware_.make_devices();
-    profiles_.resize(options_.profile ? devices.size() : 0);
-    for (std::size_t rank = 0; rank < profiles_.size(); ++rank) {
-      devices[rank].backend = profiled(std::move(devices[rank].backend), profiles_[rank]);
-    }
-    return devices;
+  std::vector<std::string> hardware_warnings(const FitTask& task) const {
+    std::vector<std::string> warnings = hardware_.warnings();
+    std::string scaling = scaling_warning(engine_plan(task), training_, hardware_.gpus_in_job());
+    if (!scaling.empty()) warnings.push_back(std::move(scaling));
+    return warnings;
   }
 
   FitPlan make_plan(const FitTask& task) {
@@ -292,7 +299,8 @@ class Trainer::State {
             .resumed_steps = fit_.position.steps,
             .added_features = std::exchange(start_.added_features, 0),
             .added_outputs = std::exchange(start_.added_outputs, 0),
-            .optimizer_start = optimizer_start_};
+            .optimizer_start = optimizer_start_,
+            .warnings = hardware_warnings(task)};
   }
 
   TrainerOptions options_;
@@ -321,6 +329,8 @@ Trainer::Trainer(Trainer&&) noexcept = default;
 Trainer& Trainer::operator=(Trainer&&) noexcept = default;
 
 Schema Trainer::schema() const { return state_->network().schema(); }
+
+const std::vector<std::string>& Trainer::warnings() const { return state_->hardware().warnings(); }
 
 History Trainer::fit(const Dataset& data, const FitOptions& options) {
   History history;

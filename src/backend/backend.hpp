@@ -6,6 +6,7 @@
 #include <span>
 
 #include "backend/network_view.hpp"
+#include "backend/query.hpp"
 #include "data/batches.hpp"
 
 namespace sparsetrain {
@@ -30,7 +31,22 @@ struct Pass {
   Index most_nonzeros = 0;
   Index most_targets = 0;
 
+  const Query* query = nullptr;  ///< of a pass that does not train
+
   bool has_targets() const { return purpose == Purpose::kTrain || purpose == Purpose::kEvaluate; }
+  Index shard_rows() const { return shard.length(batches.batch_size); }
+
+  /// The places in Batches::order of the shard's real rows in a batch.
+  Range own_places(Index batch) const {
+    const Range own = shard.real_part(batches.batch_size, std::ssize(batches.rows(batch)));
+    return {batch * batches.batch_size + own.begin, batch * batches.batch_size + own.end};
+  }
+};
+
+/// How large a device likes a shard to be in scoring.
+struct ScoringLimits {
+  Index floats;  ///< for the outputs of all layers
+  Index rows;
 };
 
 /// Something that is done to each of the shard's rows, with no regard to the others.
@@ -77,6 +93,11 @@ class Backend {
   /// Whether dense_gradients() takes Sink::kUpdate.
   virtual bool fuses_dense_updates() const = 0;
 
+  virtual ScoringLimits scoring_limits() const = 0;
+
+  /// What is free of the device's own memory: none if that is the host's.
+  virtual Index spare_bytes() = 0;
+
   /// Zeroed.
   virtual DeviceMemory allocate(Index bytes) = 0;
   virtual void upload(std::span<const std::byte> from, void* to) = 0;
@@ -100,6 +121,12 @@ class Backend {
   /// Downloads whole rows of caught-up weights, and changes nothing.
   virtual void read_rows(const RowTable& table, const StepState* state, Index first_row,
                          std::span<float> to) = 0;
+
+  /// The same for all rows, into the weights of another table of the same shape on the device.
+  virtual void copy_rows(const RowTable& table, const StepState* state, const RowTable& to) = 0;
+
+  /// RowTable::penalty summed over the weights of a table that has no idle rows.
+  virtual double penalty(const RowTable& table) = 0;
 
   /// Makes all the room that the pass needs, so that its steps allocate nothing. The verbs that
   /// follow work on this network.
@@ -126,7 +153,12 @@ class Backend {
   /// A candidate's value is added to its bias, and kNoCandidate has weights of 0.
   virtual void gather_outputs() = 0;
 
-  /// The shard's gradients of all parameters but the first layer's weights.
+  /// Queues `work` behind all that is queued, but lets what follows run beside it until join().
+  virtual void branch(const std::function<void()>& work) = 0;
+  virtual void join() = 0;
+
+  /// The shard's gradients of all parameters but the first layer's weights. With Sink::kStore it
+  /// must be called in a branch, where the device may have begun them already.
   virtual void dense_gradients(Sink sink) = 0;
 
   /// The first layer's gradient, from NetworkView::table_deltas. A table that takes the whole batch
@@ -153,6 +185,9 @@ class Backend {
   /// Returns a call that does what `step` does, until the pass ends. `step` only queues work, the
   /// same every time, so a device may capture it once and replay it.
   virtual std::function<void()> record(std::function<void()> step) = 0;
+
+  /// Answers the pass's query for the batch that has just been scored: now, or by end_pass().
+  virtual void answer_query(Index batch) = 0;
 
   /// Waits for the pass, and returns its tally.
   virtual Tally end_pass() = 0;

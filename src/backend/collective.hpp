@@ -3,6 +3,7 @@
 #include <array>
 #include <numeric>
 #include <span>
+#include <string_view>
 
 #include "sparsetrain/errors.hpp"
 #include "sparsetrain/types.hpp"
@@ -37,7 +38,8 @@ class Collective {
   Index bytes() const { return std::accumulate(bytes_.begin(), bytes_.end(), Index{0}); }
   Index bytes(Exchange exchange) const { return bytes_[static_cast<int>(exchange)]; }
 
-  /// Sets up and tests the links. Each replica calls it first, on its own thread.
+  /// Sets up and tests the links. Each replica calls it first, on its own thread. Later calls do
+  /// nothing.
   virtual void connect() {}
 
   /// Sums over replicas.
@@ -60,7 +62,8 @@ class Collective {
   }
 
   /// Makes every replica's present and future exchanges throw Aborted, so that none hangs.
-  virtual void abort() noexcept = 0;
+  /// `cause` is for a device whose release may hang to show first. It is empty for an Aborted.
+  virtual void abort(std::string_view cause) noexcept = 0;
 
  protected:
   // Never called for a lone replica.

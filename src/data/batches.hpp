@@ -34,15 +34,22 @@ struct Batches {
   std::span<const Entry> candidates{};
   Index candidates_a_batch = 0;
 
+  /// If not 0, most_nonzeros() of these batches or of more that they are part of. cuSPARSE pads
+  /// each batch to that count, so with this its bits do not depend on where an epoch is cut.
+  Index known_most_nonzeros = 0;
+
   Index count() const { return divide_up(std::ssize(order), batch_size); }
 
   Batches part(Range batches) const {
     const Index first = batches.begin * batch_size;
     const Index end = std::min(batches.end * batch_size, std::ssize(order));
     return {
-        examples, order.subspan(first, end - first), batch_size,
+        examples,
+        order.subspan(first, end - first),
+        batch_size,
         candidates.subspan(batches.begin * candidates_a_batch, batches.size() * candidates_a_batch),
-        candidates_a_batch};
+        candidates_a_batch,
+        known_most_nonzeros};
   }
 
   std::span<const std::int32_t> rows(Index batch) const {
@@ -60,7 +67,9 @@ struct Batches {
     }
     return most;
   }
-  Index most_nonzeros() const { return most_nonzeros(*examples.features); }
+  Index most_nonzeros() const {
+    return known_most_nonzeros > 0 ? known_most_nonzeros : most_nonzeros(*examples.features);
+  }
 };
 
 enum class Fetch { kColumns, kColumnsAndValues };

@@ -6,23 +6,25 @@
 #include <vector>
 
 #include "data/sparse_matrix.hpp"
+#include "train/row_metrics.hpp"
 
 namespace sparsetrain {
 
 /// The area under each output's ROC curve, from two looks at all rows' scores. The first keeps
-/// those of the positives, and the second ranks the negatives among them. Threads may show
+/// those of the positives, and the second ranks all rows among them, as Query::rivals.
+/// Threads may show
 /// different rows at the same time, and counts are whole, so their order changes nothing.
 class Auc {
  public:
   /// A row's positives are its class or, with no classes, its targets above a half.
-  Auc(Index outputs, bool has_classes) : has_classes_(has_classes), half_wins_(outputs) {}
+  Auc(Index outputs, bool has_classes, bool is_softmax)
+      : has_classes_(has_classes), is_softmax_(is_softmax), half_wins_(outputs) {}
 
-  /// A look may show the rows some at a time. These are the next.
+  /// The first look may show the rows some at a time. These are the next.
   void turn_to(const SparseMatrix& targets, std::span<const std::int32_t> rows);
 
-  // These take [some rows, outputs], for the rows from position `first` on.
-  void keep_positives(Index first, std::span<const float> scores);
-  void rank_negatives(Index first, std::span<const float> scores);
+  /// Of the row at this place among those.
+  void keep_positives(Index place, const RowSums& sums, RowLabels labels);
 
   // Where each process is shown some of the rows, these are to be summed over all: the first before
   // collect_positives(), and the second after the second look.
@@ -32,14 +34,17 @@ class Auc {
   /// In the first look, when these rows have all been shown.
   void collect_positives();
 
-  /// Between the two looks.
-  void sort_positives();
+  /// Between the two looks. Returns, for each output, a row of its positives' scores, ascending.
+  const SparseMatrix& sort_positives();
+
+  void add_half_wins(std::span<const std::uint64_t> counts);
 
   /// Over the outputs that have both positives and negatives. NaN if none has.
   double mean() const;
 
  private:
   bool has_classes_;
+  bool is_softmax_;
   SparseMatrix positives_;  ///< [these rows, outputs] their scores
 
   // Of all rows so far.
@@ -47,9 +52,9 @@ class Auc {
   std::vector<std::int32_t> outputs_;
   std::vector<float> scores_;
 
-  SparseMatrix sorted_;  ///< for each output, a row of its positives' scores, ascending
+  SparseMatrix sorted_;
   std::mutex mutex_;
-  std::vector<std::uint64_t> half_wins_;  ///< for each output: 2 for a pair in order, 1 for a tie
+  std::vector<std::uint64_t> half_wins_;  ///< for each output, of its positives over all rows
 };
 
 }  // namespace sparsetrain

@@ -27,6 +27,7 @@ EpochBatches::EpochBatches(const FitTask& task, const Training& training, Index 
 void EpochBatches::hold(const Rows& rows, std::uint64_t candidates_key) {
   batches_ = {rows.examples, rows.order, batches_.batch_size};
   if (draws_ > 0) batches_ = candidates_.emplace(batches_, draws_, candidates_key).batches();
+  batches_.known_most_nonzeros = batches_.most_nonzeros();
 }
 
 Batches EpochBatches::first_of(Range wanted) {

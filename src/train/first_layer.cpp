@@ -6,9 +6,8 @@
 #include <vector>
 
 namespace sparsetrain {
-namespace {
 
-/// Measured on one batch's worth of rows, evenly spaced since a file may be sorted.
+// The rows are evenly spaced, since a file may be sorted.
 double touched_share(const Batches& batches) {
   const SparseMatrix& features = *batches.examples.features;
   std::vector<bool> touched(features.columns);
@@ -23,8 +22,6 @@ double touched_share(const Batches& batches) {
   }
   return static_cast<double>(count) / static_cast<double>(features.columns);
 }
-
-}  // namespace
 
 FirstLayerChoice choose_first_layer(const Training& training, const Batches& batches) {
   const double share = touched_share(batches);

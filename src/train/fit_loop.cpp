@@ -32,7 +32,6 @@ class FitLoop {
         task_(task),
         options_(task.options),
         position_(state.position),
-        best_(state.best),
         write_checkpoint_(write_checkpoint),
         saved_steps_(std::exchange(state.is_on_disk, false) ? position_.steps : -1) {}
 
@@ -78,7 +77,7 @@ class FitLoop {
 
   // The best weights are copied only now that they are about to change.
   void plan_pass() {
-    if (position_.best.has_looked && !position_.is_past_best()) engine_.keep_weights(best_);
+    if (position_.best.has_looked && !position_.is_past_best()) engine_.keep_weights();
     const auto steps_to_next = [&](Index period) { return period - position_.steps % period; };
     Index length = steps_to_next(task_.steps_an_epoch());
     if (options_.validate_every > 0) {
@@ -228,7 +227,6 @@ class FitLoop {
   const FitTask& task_;
   const FitOptions& options_;
   FitPosition& position_;
-  std::unique_ptr<StoredWeights>& best_;
   const std::function<void()>& write_checkpoint_;
 
   Index saved_steps_;  ///< of the checkpoint on disk, or -1

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <string>
 
 #include "train/fit_position.hpp"
@@ -12,12 +11,12 @@ namespace sparsetrain {
 
 struct FitState {
   FitPosition position;
-  std::unique_ptr<StoredWeights> best;  ///< Of use only while position.is_past_best().
-  bool is_on_disk = false;              ///< It was just read from the fit's checkpoint.
+  bool is_on_disk = false;  ///< It was just read from the fit's checkpoint.
 };
 
 /// Runs steps from where `state` stands, until the epochs are used up, the monitor stops improving
-/// or a callback ends the fit. The history lacks its plan and profile. `write_checkpoint` is called
+/// or a callback ends the fit. While position.is_past_best(), the engine keeps the best weights.
+/// The history lacks its plan and profile. `write_checkpoint` is called
 /// whenever the options ask for one, and may throw NotFinite.
 History run_fit(Mirrored& engine, const Training& training, Precision precision,
                 const FitTask& task, FitState& state,

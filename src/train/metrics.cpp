@@ -6,14 +6,12 @@
 #include <charconv>
 #include <cmath>
 #include <memory>
-#include <mutex>
 #include <optional>
 
 #include "base/errors.hpp"
 #include "data/targets.hpp"
 #include "sparsetrain/names.hpp"
 #include "train/auc.hpp"
-#include "train/ranking.hpp"
 #include "train/row_metrics.hpp"
 
 namespace sparsetrain {
@@ -75,33 +73,32 @@ void require_suited(const Metric& metric, const Network& network) {
   }
 }
 
-/// Works out the metrics that need logits. Each row's part is kept and they are added in order, so
-/// that no sum depends on which replica scored which row, or when.
-class LogitScorer {
+/// Works out the metrics that a Tally lacks. Each row's part is kept and they are added in order,
+/// so that no sum depends on which replica scored which row, or when.
+class RowMetrics {
  public:
-  LogitScorer(std::vector<Metric> metrics, Index longest_list, const Network& network,
-              bool excludes_features)
+  RowMetrics(std::vector<Metric> metrics, Index longest_list, const Network& network,
+             bool excludes_features)
       : metrics_(std::move(metrics)),
-        longest_list_(longest_list),
+        top_k_(std::min(longest_list, network.outputs())),
         network_(network),
         excludes_features_(excludes_features),
         sums_(metrics_.size()),
         counted_(metrics_.size()) {
-    if (wants(MetricKind::kAuc))
-      auc_ = std::make_unique<Auc>(network.outputs(), network.has_classes());
+    if (std::ranges::find(metrics_, MetricKind::kAuc, &Metric::kind) != metrics_.end()) {
+      auc_ = std::make_unique<Auc>(network.outputs(), network.has_classes(), is_softmax());
+    }
   }
 
   /// Adds the metrics to `scores`.
   Tally run(Mirrored& engine, const Rows& all, std::map<std::string, double>& scores) {
-    constexpr Index kMostKept = 1 << 24;
-    const Index count = all.count() * network_.outputs();
-    if (auc_ && all.stream == nullptr && count <= kMostKept) kept_scores_ = Array<float>(count);
+    // One logit for each row is little to keep, and saves the AUC's second pass.
+    if (auc_ && all.stream == nullptr && network_.outputs() == 1 && !is_softmax()) {
+      only_logits_ = Array<float>(all.count());
+    }
     Tally tally;
     all.for_each(Need::kAll, [&](const Rows& rows) { tally += score(engine, rows); });
-    if (auc_) {
-      look_again(engine, all);
-      engine.sum_over_processes(auc_->half_wins());
-    }
+    if (auc_) look_again(engine, all);
     for (std::size_t m = 0; m < metrics_.size(); ++m) {
       const double mean = counted_[m] == 0 ? NAN : sums_[m] / counted_[m];
       scores[metrics_[m].name] = metrics_[m].kind == MetricKind::kAuc ? auc_->mean() : mean;
@@ -110,14 +107,18 @@ class LogitScorer {
   }
 
  private:
+  bool is_softmax() const { return network_.loss != Loss::kSigmoid; }
+
   Tally score(Mirrored& engine, const Rows& rows) {
     examples_ = rows.examples;
     rows_ = rows.order;
-    seen_ = excludes_features_ ? examples_.features : rows.seen;
     parts_ = Array<double>(std::ssize(rows_) * std::ssize(metrics_));
     if (auc_) auc_->turn_to(*examples_.targets, rows_);
-    const Tally tally = engine.evaluate(
-        examples_, rows_, [this](Index first, std::span<float> logits) { look(first, logits); });
+    const Query query{.top_k = top_k_,
+                      .excluded = excludes_features_ ? examples_.features : rows.seen,
+                      .sums = std::ranges::min(metrics_, {}, &Metric::k).k == 0,
+                      .visit = [this](const ScoredRows& scored) { look(scored); }};
+    const Tally tally = engine.evaluate(examples_, rows_, query);
     engine.sum_over_processes<double>(parts_);
     if (auc_) {
       engine.sum_over_processes(auc_->positive_scores());
@@ -132,68 +133,59 @@ class LogitScorer {
     return tally;
   }
 
-  bool wants(MetricKind kind) const {
-    return std::ranges::find(metrics_, kind, &Metric::kind) != metrics_.end();
-  }
-
-  /// Under a softmax, rows compare by their probabilities and not by their logits.
-  void normalize(std::span<float> logits) const {
-    if (network_.loss != Loss::kSigmoid && (auc_ || wants(MetricKind::kLogLoss))) {
-      log_softmax(logits);
-    }
-  }
-
-  void look(Index first, std::span<float> logits) {
-    const Index outputs = network_.outputs();
-    std::vector<Entry> ranking;
-    for (Index i = 0; i < std::ssize(logits) / outputs; ++i) {
-      const std::span<float> scores = logits.subspan(i * outputs, outputs);
-      const std::int32_t row = rows_[first + i];
-      if (longest_list_ > 0) rank_scores(scores, seen_, row, longest_list_, ranking);
-      normalize(scores);
-      for (Index m = 0; m < std::ssize(metrics_); ++m) {
-        parts_[m * std::ssize(rows_) + first + i] = part(metrics_[m], row, scores, ranking);
+  void look(const ScoredRows& scored) {
+    const SparseMatrix& targets = *examples_.targets;
+    std::span<const float> logits = scored.target_logits;
+    for (Index i = 0; i < scored.count; ++i) {
+      const Index place = scored.first + i;
+      const std::int32_t row = rows_[place];
+      RowLabels labels{targets.columns_of(row), targets.values_of(row)};
+      RowSums sums;
+      if (scored.sums != nullptr) {
+        sums = scored.sums[i];
+        labels.logits = logits.first(labels.columns.size());
+        logits = logits.subspan(labels.columns.size());
       }
+      for (Index m = 0; m < std::ssize(metrics_); ++m) {
+        parts_[m * std::ssize(rows_) + place] =
+            part(metrics_[m], row, labels, sums, scored.best.subspan(i * top_k_, top_k_));
+      }
+      if (auc_) auc_->keep_positives(place, sums, labels);
+      if (!only_logits_.empty()) only_logits_[place] = sums.largest;
     }
-    if (auc_) auc_->keep_positives(first, logits);
-    if (kept_scores_.empty()) return;
-    std::ranges::copy(logits, kept_scores_.data() + first * outputs);
-    const std::scoped_lock lock(mutex_);
-    kept_runs_.emplace_back(first, std::span(&kept_scores_[first * outputs], logits.size()));
   }
 
-  /// Scores that were too many to keep are computed again.
   void look_again(Mirrored& engine, const Rows& all) {
-    auc_->sort_positives();
-    for (const auto& [first, scores] : kept_runs_) auc_->rank_negatives(first, scores);
-    if (!kept_scores_.empty()) return;
-    const auto rank = [this](Index first, std::span<float> logits) {
-      const Index outputs = network_.outputs();
-      for (Index i = 0; i < std::ssize(logits); i += outputs) normalize(logits.subspan(i, outputs));
-      auc_->rank_negatives(first, logits);
-    };
-    all.for_each(Need::kAll, [&](const Rows& rows) {
-      auc_->turn_to(*rows.examples.targets, rows.order);
-      engine.evaluate(rows.examples, rows.order, rank);
-    });
+    const SparseMatrix& positives = auc_->sort_positives();
+    if (!only_logits_.empty()) {
+      engine.sum_over_processes<float>(only_logits_);
+      for (const float logit : only_logits_) {
+        auc_->half_wins()[0] += half_wins_of(positives.values.data(), positives.nonzeros(), logit);
+      }
+      return;
+    }
+    const Query query{.rivals = &positives,
+                      .add_half_wins = [this](auto counts) { auc_->add_half_wins(counts); }};
+    all.for_each(Need::kAll,
+                 [&](const Rows& rows) { engine.evaluate(rows.examples, rows.order, query); });
+    engine.sum_over_processes(auc_->half_wins());
   }
 
   bool counts(const Metric& metric, std::int32_t row) const {
     return metric.k == 0 || examples_.targets->row(row).size() > 0;
   }
 
-  double part(const Metric& metric, std::int32_t row, std::span<const float> scores,
+  double part(const Metric& metric, std::int32_t row, RowLabels labels, const RowSums& sums,
               std::span<const Entry> ranking) const {
     if (metric.kind == MetricKind::kAuc || !counts(metric, row)) return 0;
-    const SparseMatrix& targets = *examples_.targets;
-    RowLabels labels{targets.columns_of(row), targets.values_of(row)};
-    if (metric.kind == MetricKind::kAccuracy) return has_all_labels_right(scores, labels) ? 1 : 0;
+    if (metric.kind == MetricKind::kAccuracy) return has_all_labels_right(sums, labels) ? 1 : 0;
     if (metric.kind == MetricKind::kLogLoss) {
-      return network_.loss == Loss::kSigmoid ? sigmoid_log_loss(scores, labels)
-                                             : softmax_log_loss(scores, labels);
+      return is_softmax()
+                 ? softmax_log_loss(sums, labels)
+                 : sigmoid_log_loss(sums, labels) / static_cast<double>(network_.outputs());
     }
     if (network_.has_classes()) {
-      const auto own = std::ranges::find(labels.columns, class_of(targets, row));
+      const auto own = std::ranges::find(labels.columns, class_of(*examples_.targets, row));
       labels = {{own, 1}, labels.values.subspan(own - labels.columns.begin(), 1)};
     }
     if (metric.kind == MetricKind::kNdcg) return ndcg_at(metric.k, ranking, labels);
@@ -202,7 +194,7 @@ class LogitScorer {
   }
 
   std::vector<Metric> metrics_;
-  Index longest_list_;
+  Index top_k_;
   const Network& network_;
   bool excludes_features_;
   std::vector<double> sums_;  ///< for each metric, of the rows that count
@@ -211,13 +203,10 @@ class LogitScorer {
   // Of the rows that are being scored.
   Examples examples_;
   std::span<const std::int32_t> rows_;
-  const SparseMatrix* seen_ = nullptr;
   Array<double> parts_;  ///< [metrics, rows]
 
   std::unique_ptr<Auc> auc_;
-  Array<float> kept_scores_;  ///< [rows, outputs] for the AUC's second look, where that is small
-  std::mutex mutex_;
-  std::vector<std::pair<Index, std::span<const float>>> kept_runs_;  ///< by their first rows
+  Array<float> only_logits_;  ///< [rows] of a network with one output
 };
 
 }  // namespace
@@ -287,7 +276,7 @@ Scores Metrics::evaluate(Mirrored& engine, const Rows& rows, bool excludes_featu
   }
 
   std::map<std::string, double> found;
-  LogitScorer scorer(std::move(from_logits), longest_list(), engine.network(), excludes_features);
+  RowMetrics scorer(std::move(from_logits), longest_list(), engine.network(), excludes_features);
   Scores scores = of(scorer.run(engine, rows, found));
   scores.metrics.merge(found);
   return scores;

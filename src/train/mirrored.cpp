@@ -8,7 +8,6 @@
 #include <thread>
 
 #include "base/errors.hpp"
-#include "kernels/math/scalar.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -58,6 +57,12 @@ Mirrored::Mirrored(std::vector<Device> devices, Network network,
     replicas_[rank] = std::make_unique<Replica>(device, network_, training, placement, precision);
     replicas_[rank]->start_from(start, device.host_threads);
   });
+  scoring_limits_ = devices_.front().backend->scoring_limits();
+  Index& floats = scoring_limits_.floats;
+  for (const Device& device : devices_) {
+    floats = std::min(floats, device.backend->scoring_limits().floats);
+  }
+  if (team_ != nullptr) floats = std::ranges::min(team_->values_of_all(floats));
 }
 
 Tally Mirrored::train(const Batches& batches, const BatchCallback& after_batch,
@@ -80,49 +85,50 @@ Tally Mirrored::train(const Batches& batches, const BatchCallback& after_batch,
 }
 
 Tally Mirrored::evaluate(const Examples& examples, std::span<const std::int32_t> rows,
-                         const OutputVisitor& visit) {
-  return run(scoring_batches(examples, rows), Purpose::kEvaluate,
-             [&](Replica& replica, const Pass& pass) { return replica.score(pass, visit); });
+                         const std::optional<Query>& query) {
+  return run(scoring_batches(examples, rows), Purpose::kEvaluate, [&](Replica& replica, Pass pass) {
+    if (query) pass.query = &*query;
+    return replica.score(pass);
+  });
 }
 
 void Mirrored::predict(const Examples& examples, std::span<const std::int32_t> rows,
-                       const OutputVisitor& visit, Purpose purpose) {
+                       const Query& query, Purpose purpose) {
   run(scoring_batches({.features = examples.features, .row_scales = examples.row_scales}, rows),
-      purpose, [&](Replica& replica, const Pass& pass) { return replica.score(pass, visit); });
+      purpose, [&](Replica& replica, Pass pass) {
+        pass.query = &query;
+        return replica.score(pass);
+      });
 }
 
 double Mirrored::penalty() const {
   if (!training_ || !training_->has_penalty()) return 0;
-  std::vector<Tensor> tensors = network_.tensors();
-  std::erase_if(tensors, [&](const Tensor& tensor) {
+  const DeviceWeights weights(memories(), share());
+  double total = 0;
+  for (const Tensor& tensor : network_.tensors()) {
     const bool counts_here =
         team_ == nullptr || team_->rank() == 0 || (tensor.is_table() && share().owners > 1);
-    return !counts_here || !tensor.is_matrix() || training_->has_idle_rows(tensor);
-  });
-  const Penalty penalty = training_->penalty();
-  double total = 0;
-  const auto add = [&](const Tensor&, Index, std::span<const float> weights) {
-    for (const float weight : weights) total += scalar::penalty_of(penalty, weight);
-  };
-  for_each_block(tensors, *this, add, share());
+    if (!counts_here || !tensor.is_matrix() || training_->has_idle_rows(tensor)) continue;
+    for (const ReplicaMemory* holder : weights.holders_of(tensor)) total += holder->penalty(tensor);
+  }
   sum_over_processes(std::span(&total, 1));
   return total;
 }
 
 void Mirrored::read(const Tensor& tensor, Index first_row, std::span<float> values) const {
-  require_sound();
-  const int holders = placement_ == Placement::kSharded && tensor.is_table() ? size() : 1;
-  for (int rank = 0; rank < holders; ++rank) replicas_[rank]->read(tensor, first_row, values);
+  DeviceWeights(memories(), share()).read(tensor, first_row, values);
 }
 
 void Mirrored::read_share(const Tensor& tensor, Ownership ownership, Index first_slot,
                           std::span<float> values) const {
-  if (!tensor.is_table() || share().owners == 1) {
-    return WeightSource::read_share(tensor, ownership, first_slot, values);
-  }
+  DeviceWeights(memories(), share()).read_share(tensor, ownership, first_slot, values);
+}
+
+std::vector<const ReplicaMemory*> Mirrored::memories() const {
   require_sound();
-  if (ownership.owners == 1) fail("this rank has only its own share of the first layer.");
-  replicas_.front()->memory().read_own(tensor, first_slot, values);
+  std::vector<const ReplicaMemory*> all(size());
+  for (int rank = 0; rank < size(); ++rank) all[rank] = &replicas_[rank]->memory();
+  return all;
 }
 
 Ownership Mirrored::share() const {
@@ -143,34 +149,61 @@ StepCounters Mirrored::counters() const {
   return devices_.front().backend->load(replicas_.front()->memory().view().state);
 }
 
-void Mirrored::keep_weights(std::unique_ptr<StoredWeights>& copy) const {
-  if (copy) {
-    copy->copy_from(*this);
-  } else {
-    copy = std::make_unique<StoredWeights>(network_, *this, share());
-  }
+KeptWeights& Mirrored::kept() {
+  require_sound();
+  if (!kept_) kept_ = std::make_unique<KeptWeights>(devices_, network_, placement_, share());
+  return *kept_;
 }
 
-// No row's score depends on its batch, so batches are as long as a few megabytes of outputs allow,
-// but long enough that reading a wide layer's weights is worth it.
+void Mirrored::keep_weights() { kept().copy_from(memories()); }
+
+void Mirrored::keep_weights(const WeightSource& source) { kept().copy_from(source); }
+
+std::unique_ptr<WeightSource> Mirrored::release_kept_weights() {
+  std::unique_ptr<WeightSource> weights = kept().release();
+  kept_.reset();
+  return weights;
+}
+
+std::vector<Device> Mirrored::release_devices() && {
+  require_sound();
+  kept_.reset();
+  replicas_.clear();
+  return std::move(devices_);
+}
+
+// A row's score depends on its batch by rounding at most, so batches are as long as the devices
+// like.
 Batches Mirrored::scoring_batches(const Examples& examples,
                                   std::span<const std::int32_t> rows) const {
-  const Index shard_rows = std::clamp<Index>((Index{1} << 20) / network_.units(), 48, 1024);
-  return {examples, rows,
-          std::min(shard_rows * devices_.front().collective->size(), std::ssize(rows))};
+  constexpr Index kFloatsANonzero = 8;  // in the buffers that prepare a batch
+  const int replicas = devices_.front().collective->size();
+  const SparseMatrix& features = *examples.features;
+  const Index mean_length = features.nonzeros() / std::max<Index>(features.rows, 1);
+  const Index row_floats = network_.units() + kFloatsANonzero * mean_length;
+  const Index shard_rows = std::clamp<Index>(scoring_limits_.floats / row_floats, kFewestScoredRows,
+                                             scoring_limits_.rows);
+  return {examples, rows, std::min(shard_rows * replicas, std::ssize(rows))};
 }
 
 void Mirrored::on_each_rank(const std::function<void(int)>& work) {
   require_sound();
   std::mutex mutex;
   std::exception_ptr cause;
+  const auto stop = [&](int rank, std::string_view message) {
+    // The cause is kept before the abort, so that no Aborted which follows can hide it.
+    if (const std::scoped_lock lock(mutex); !cause) cause = std::current_exception();
+    devices_[rank].collective->abort(message);
+  };
   const auto guarded = [&](int rank, const auto& body) {
     try {
       body();
+    } catch (const Aborted&) {
+      stop(rank, "");
+    } catch (const std::exception& error) {
+      stop(rank, error.what());
     } catch (...) {
-      // The cause is kept before the abort, so that no Aborted which follows can hide it.
-      if (const std::scoped_lock lock(mutex); !cause) cause = std::current_exception();
-      devices_[rank].collective->abort();
+      stop(rank, "a callback has thrown.");
     }
   };
   std::vector<std::jthread> others;

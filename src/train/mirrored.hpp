@@ -8,6 +8,7 @@
 
 #include "backend/device.hpp"
 #include "backend/team.hpp"
+#include "train/kept_weights.hpp"
 #include "train/replica.hpp"
 
 namespace sparsetrain {
@@ -19,9 +20,12 @@ using BatchCallback = std::function<bool(Index)>;
 /// When a replica throws, all stop and the call throws that cause. Later calls throw too.
 ///
 /// In a team, each process has one of the devices, and all make the same calls. Tallies and
-/// penalties are those of the whole team; visitors see the rows of this process alone.
+/// penalties are those of the whole team; queries see the rows of this process alone.
 class Mirrored final : public WeightSource {
  public:
+  /// Of a shard. With fewer, reading a wide layer's weights would not be worth it.
+  static constexpr Index kFewestScoredRows = 48;
+
   /// With no `training` it only evaluates and predicts.
   Mirrored(std::vector<Device> devices, Network network, const std::optional<Training>& training,
            const WeightSource& start, Placement placement = Placement::kMirrored,
@@ -36,13 +40,13 @@ class Mirrored final : public WeightSource {
   Tally train(const Batches& batches, const BatchCallback& after_batch = nullptr,
               const LearningRates& rates = nullptr);
 
-  /// The loss has the training's smoothing and offset, and no penalty. `visit` is given logits.
+  /// The loss has the training's smoothing and offset, and no penalty. `query` concerns logits.
   Tally evaluate(const Examples& examples, std::span<const std::int32_t> rows,
-                 const OutputVisitor& visit = nullptr);
+                 const std::optional<Query>& query = {});
 
-  /// Gives `visit` predictions or, for Purpose::kLogits, logits.
-  void predict(const Examples& examples, std::span<const std::int32_t> rows,
-               const OutputVisitor& visit, Purpose purpose = Purpose::kPredict);
+  /// `query` concerns predictions or, for Purpose::kLogits, logits.
+  void predict(const Examples& examples, std::span<const std::int32_t> rows, const Query& query,
+               Purpose purpose = Purpose::kPredict);
 
   /// The present penalty on those weights that every step penalises.
   double penalty() const;
@@ -67,9 +71,19 @@ class Mirrored final : public WeightSource {
     if (team_ != nullptr) team_->sum(values);
   }
 
-  /// Copies the present weights, as far as this process holds them, into `copy`, which it makes if
-  /// that is null.
-  void keep_weights(std::unique_ptr<StoredWeights>& copy) const;
+  /// Sets aside a copy of the present weights or of others, in place of any earlier one.
+  void keep_weights();
+  void keep_weights(const WeightSource& source);
+
+  /// That copy, or null.
+  const WeightSource* kept_weights() const { return kept_ ? &kept_->weights() : nullptr; }
+
+  /// Moves it to the host, where it can outlive the engine.
+  std::unique_ptr<WeightSource> release_kept_weights();
+  void drop_kept_weights() { kept_.reset(); }
+
+  /// Ends the engine, and gives back its devices, which stay connected.
+  std::vector<Device> release_devices() &&;
 
   const Replica& replica(int rank) const { return *replicas_[rank]; }
 
@@ -79,6 +93,8 @@ class Mirrored final : public WeightSource {
  private:
   int size() const { return static_cast<int>(devices_.size()); }
   Batches scoring_batches(const Examples& examples, std::span<const std::int32_t> rows) const;
+  std::vector<const ReplicaMemory*> memories() const;
+  KeptWeights& kept();
   void require_sound() const;
   void on_each_rank(const std::function<void(int)>& work);
   Tally run(const Batches& batches, Purpose purpose,
@@ -90,6 +106,8 @@ class Mirrored final : public WeightSource {
   Placement placement_;
   Team* team_;
   std::vector<std::unique_ptr<Replica>> replicas_;
+  std::unique_ptr<KeptWeights> kept_;
+  ScoringLimits scoring_limits_{};  ///< the least of any device, in any process
   bool failed_ = false;
 };
 

@@ -62,10 +62,19 @@ class ProfiledBackend final : public Backend {
     timed_->begin_pass(network, pass);
   }
   std::function<void()> record(std::function<void()> step) override { return step; }
+  void branch(const std::function<void()>& work) override { timed_->branch(work); }
+  void join() override { timed_->join(); }
+  void answer_query(Index batch) override { timed_->answer_query(batch); }
   Tally end_pass() override { return timed_->end_pass(); }
   void finish() override { timed_->finish(); }
 
   bool fuses_dense_updates() const override { return timed_->fuses_dense_updates(); }
+  ScoringLimits scoring_limits() const override { return timed_->scoring_limits(); }
+  Index spare_bytes() override { return timed_->spare_bytes(); }
+  double penalty(const RowTable& table) override { return timed_->penalty(table); }
+  void copy_rows(const RowTable& table, const StepState* state, const RowTable& to) override {
+    timed_->copy_rows(table, state, to);
+  }
   DeviceMemory allocate(Index bytes) override { return timed_->allocate(bytes); }
   void upload(std::span<const std::byte> from, void* to) override { timed_->upload(from, to); }
   void download(const void* from, std::span<std::byte> to) override { timed_->download(from, to); }

@@ -70,33 +70,48 @@ void Replica::step_fused() {
   backend_.advance();
 }
 
-// Deltas are divided by the real rows of the global batch, so summing shards gives its mean. Each
-// exchange travels while the next product runs.
+// Deltas are divided by the real rows of the global batch, so summing shards gives its mean. The
+// table and the other layers have nothing in common from there on, unless gradients are measured or
+// one update serves both, so they go side by side.
 void Replica::step_exchanging() {
   const bool exchanges_deltas = memory_.view().table().takes_whole_batch();
-  const bool sampled = memory_.view().sampled.exists();
-  if (sampled) backend_.gather_outputs();
+  const bool updates_apart = exchanges_deltas && !memory_.measures();
+  if (memory_.view().sampled.exists()) backend_.gather_outputs();
   run_rows();
 
-  if (!exchanges_deltas) backend_.table_gradients(Sink::kStore);
-  const Pending table = exchanges_deltas ? collective_.all_gather(memory_.batch_deltas())
-                                         : collective_.all_reduce(memory_.table_gradients());
-  backend_.dense_gradients(Sink::kStore);
-  const Pending sums = collective_.all_reduce(memory_.dense_gradients());
-  collective_.wait(table);
+  const Pending deltas =
+      exchanges_deltas ? collective_.all_gather(memory_.batch_deltas()) : Pending{};
+  backend_.branch([this, updates_apart] {
+    exchange_dense_gradients();
+    if (updates_apart) update_dense();
+  });
   if (exchanges_deltas) {
-    backend_.table_gradients(memory_.measures() ? Sink::kMeasure : Sink::kUpdate);
+    collective_.wait(deltas);
+    backend_.table_gradients(updates_apart ? Sink::kUpdate : Sink::kMeasure);
+  } else {
+    backend_.table_gradients(Sink::kStore);
+    collective_.wait(collective_.all_reduce(memory_.table_gradients()));
   }
-  collective_.wait(sums);
-  if (sampled) collective_.wait(collective_.all_reduce(memory_.sampled_gradients()));
+  backend_.join();
 
   if (memory_.measures()) {
     judge_gradients();
     if (exchanges_deltas) backend_.table_gradients(Sink::kUpdate);
   }
-  for (const FlatPart& part : memory_.flat_parts()) backend_.update(part.table, part.gradients);
-  if (sampled) backend_.update_outputs();
+  if (!updates_apart) update_dense();
   backend_.advance();
+}
+
+void Replica::exchange_dense_gradients() {
+  backend_.dense_gradients(Sink::kStore);
+  collective_.wait(collective_.all_reduce(memory_.dense_gradients()));
+  if (!memory_.view().sampled.exists()) return;
+  collective_.wait(collective_.all_reduce(memory_.sampled_gradients()));
+}
+
+void Replica::update_dense() {
+  for (const FlatPart& part : memory_.flat_parts()) backend_.update(part.table, part.gradients);
+  if (memory_.view().sampled.exists()) backend_.update_outputs();
 }
 
 // Replicas hold the same gradients but for a sharded table's, so all reach the same verdict.
@@ -128,22 +143,14 @@ Tally Replica::train(const Pass& pass, const GoOn& go_on, const LearningRates& r
   return tally;
 }
 
-Tally Replica::score(const Pass& pass, const OutputVisitor& visit) {
+Tally Replica::score(const Pass& pass) {
   begin(pass, nullptr);
   if (memory_.view().sampled.exists()) backend_.gather_outputs();
-  const Layer& last = memory_.view().layers.back();
-  const Index size = pass.batches.batch_size;
-  Array<float> buffer(visit ? pass.shard.length(size) * last.width() : 0);
-  const auto collect = [&](Index batches_done) {
-    const Index batch = batches_done - 1;
-    const Range own = pass.shard.real_part(size, std::ssize(pass.batches.rows(batch)));
-    if (!visit || own.size() == 0) return true;
-    const std::span<float> outputs(buffer.data(), own.size() * last.width());
-    backend_.download(last.outputs, std::as_writable_bytes(outputs));
-    visit(batch * size + own.begin, outputs);
+  const auto answer = [&](Index batches_done) {
+    if (pass.query != nullptr) backend_.answer_query(batches_done - 1);
     return true;
   };
-  return run(pass, [this] { run_rows(); }, collect);
+  return run(pass, [this] { run_rows(); }, answer);
 }
 
 void Replica::read(const Tensor& tensor, Index first_row, std::span<float> values) const {

@@ -11,10 +11,6 @@
 
 namespace sparsetrain {
 
-/// Takes `outputs`, [some rows, outputs], for the rows from position `first` on among those that
-/// are scored, and may change them. Replicas call it at the same time, each on its own thread.
-using OutputVisitor = std::function<void(Index first, std::span<float> outputs)>;
-
 /// One copy of the network on one device. All replicas make the same calls, each on its own thread.
 class Replica final : public WeightSource {
  public:
@@ -30,7 +26,7 @@ class Replica final : public WeightSource {
 
   // These two return the tally of this replica's shards.
   Tally train(const Pass& pass, const GoOn& go_on = nullptr, const LearningRates& rates = nullptr);
-  Tally score(const Pass& pass, const OutputVisitor& visit);
+  Tally score(const Pass& pass);
 
   /// Of a sharded table, it fills its own rows alone.
   void read(const Tensor& tensor, Index first_row, std::span<float> values) const override;
@@ -50,6 +46,8 @@ class Replica final : public WeightSource {
   void run_rows();
   void step_fused();
   void step_exchanging();
+  void exchange_dense_gradients();
+  void update_dense();
   void judge_gradients();
   void begin(const Pass& pass, const LearningRates& rates);
   Tally run(const Pass& pass, const std::function<void()>& step, const GoOn& go_on);

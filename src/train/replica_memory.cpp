@@ -232,6 +232,18 @@ void ReplicaMemory::write_from(const WeightSource& source, int threads) {
   }
 }
 
+void ReplicaMemory::copy_from(const ReplicaMemory& other) {
+  for (const Tensor& tensor : network_.tensors()) {
+    backend_.copy_rows(other.table_of(tensor), other.view_.state, table_of(tensor));
+  }
+}
+
+double ReplicaMemory::penalty(const Tensor& tensor) const {
+  RowTable table = table_of(tensor);
+  table.penalty = how_it_trains().penalty();
+  return backend_.penalty(table);
+}
+
 void ReplicaMemory::read(const Tensor& tensor, Index first_row, std::span<float> values) const {
   const RowTable table = table_of(tensor);
   if (!table.is_sharded()) return read_own(tensor, first_row, values);

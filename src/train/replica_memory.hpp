@@ -50,6 +50,12 @@ class ReplicaMemory {
   /// Takes the source's optimizer state too, where it has one and the replica trains.
   void write_from(const WeightSource& source, int threads);
 
+  /// Takes the caught-up weights of another layout of the same replica, within the device.
+  void copy_from(const ReplicaMemory& other);
+
+  /// RowTable::penalty on the weights of a tensor without idle rows, as far as it holds them.
+  double penalty(const Tensor& tensor) const;
+
   /// Of a sharded table, it fills the replica's own rows and passes over the others.
   void read(const Tensor& tensor, Index first_row, std::span<float> values) const;
 

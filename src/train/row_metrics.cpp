@@ -14,10 +14,10 @@ float target_at(RowLabels labels, std::int32_t column) {
   return labels.values[found - labels.columns.begin()];
 }
 
-double weighted_by_targets(std::span<const float> scores, RowLabels labels) {
+double weighted_by_targets(bool is_softmax, const RowSums& sums, RowLabels labels) {
   double sum = 0;
   for (Index k = 0; k < std::ssize(labels.columns); ++k) {
-    sum += double{labels.values[k]} * scores[labels.columns[k]];
+    sum += double{labels.values[k]} * comparable_score(is_softmax, labels.logits[k], sums);
   }
   return sum;
 }
@@ -26,34 +26,22 @@ double discounted(double gain, Index place) { return gain / std::log2(place + 2)
 
 }  // namespace
 
-void log_softmax(std::span<float> logits) {
-  const float largest = std::ranges::max(logits);
-  double total = 0;
-  for (const float logit : logits) total += std::exp(double{logit} - largest);
-  const double log_total = std::log(total);
-  for (float& logit : logits) logit = static_cast<float>(double{logit} - largest - log_total);
+double softmax_log_loss(const RowSums& sums, RowLabels labels) {
+  return -weighted_by_targets(true, sums, labels);
 }
 
-double softmax_log_loss(std::span<const float> log_probabilities, RowLabels labels) {
-  return -weighted_by_targets(log_probabilities, labels);
+double sigmoid_log_loss(const RowSums& sums, RowLabels labels) {
+  return sums.log_total - weighted_by_targets(false, sums, labels);
 }
 
-double sigmoid_log_loss(std::span<const float> logits, RowLabels labels) {
-  double sum = -weighted_by_targets(logits, labels);
-  for (const double logit : logits) {
-    sum += std::max(logit, 0.0) + std::log1p(std::exp(-std::abs(logit)));
-  }
-  return sum / static_cast<double>(logits.size());
-}
-
-bool has_all_labels_right(std::span<const float> logits, RowLabels labels) {
+bool has_all_labels_right(const RowSums& sums, RowLabels labels) {
   Index wanted = 0;
   for (Index k = 0; k < std::ssize(labels.columns); ++k) {
     if (labels.values[k] <= 0.5F) continue;
-    if (!(logits[labels.columns[k]] > 0)) return false;
+    if (!(labels.logits[k] > 0)) return false;
     ++wanted;
   }
-  return std::ranges::count_if(logits, [](float logit) { return logit > 0; }) == wanted;
+  return sums.above_zero == wanted;
 }
 
 Index hits_at(Index k, std::span<const Entry> ranking, RowLabels labels) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 
+#include "kernels/math/row_sums.hpp"
 #include "kernels/math/row_table.hpp"
 
 // What one row adds to each metric that is a mean over rows.
@@ -13,16 +14,14 @@ namespace sparsetrain {
 struct RowLabels {
   std::span<const std::int32_t> columns;
   std::span<const float> values;
+  std::span<const float> logits{};  ///< of those columns
 };
 
-/// Turns logits into the logarithms of their softmax.
-void log_softmax(std::span<float> logits);
-
-double softmax_log_loss(std::span<const float> log_probabilities, RowLabels labels);
-double sigmoid_log_loss(std::span<const float> logits, RowLabels labels);  ///< a mean over outputs
+double softmax_log_loss(const RowSums& sums, RowLabels labels);
+double sigmoid_log_loss(const RowSums& sums, RowLabels labels);  ///< a sum over outputs
 
 /// Whether just the outputs whose targets are above a half have logits above 0.
-bool has_all_labels_right(std::span<const float> logits, RowLabels labels);
+bool has_all_labels_right(const RowSums& sums, RowLabels labels);
 
 // Of the first `k` outputs in a ranking.
 Index hits_at(Index k, std::span<const Entry> ranking, RowLabels labels);

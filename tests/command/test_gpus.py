@@ -1,6 +1,8 @@
 """Choosing devices, and running on them. Most tests need the host test double's GPUs."""
 
+import json
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -102,12 +104,101 @@ def test_flags_that_contradict(pretend):
     save_problem()
     assert_refused(f"{DATA} --gpus 2 --replicas 3", "--gpus 1")
     assert_refused(f"{DATA} --gpus 2 --device cpu", "contradict")
+    assert_refused(f"{DATA} --gpu-timeout 0", "above 0")
 
 
-def test_a_network_beyond_the_gpus_memory_is_refused_with_figures(pretend):
-    pretend(memory=100_000_000)
+# The 11th kernel of the start-up check is the table's update.
+FAULTS = [
+    ({"wrong_kernel": 11}, ["the start-up check failed", "differ by"], 1),
+    ({"failing_kernel": 20}, ["cudaErrorLaunchFailure", "nvidia-smi"], 1),
+    ({"busy": 1}, ["GPU 0", "busy", "CUDA_VISIBLE_DEVICES"], 1),
+    ({"no_image": 1}, ["no kernel image", "CMAKE_CUDA_ARCHITECTURES"], 1),
+    ({"memory": 1_000_000}, ["out of memory"], 1),
+    ({"memory": 9_500_000}, ["on GPU 0", "needs 1.", "is available"], 2),
+]
+
+
+@pytest.mark.parametrize(("settings", "phrases", "status"), FAULTS)
+def test_a_gpu_that_fails_at_the_start_leads_to_the_cpu_unless_it_was_asked_for(
+    pretend, settings, phrases, status
+):
     save_problem()
-    assert_refused(f"{DATA} --hidden 2000,2000", "on GPU 0", "needs 13", "100.0 MB is available")
+    flags = "--hidden 400,400 --epochs 1 --batch-size 10"
+    train(f"{flags} --device cpu", "on_cpu")
+    pretend(**settings)
+    for hardware in ["--gpus 1", "--device cuda"]:
+        assert_refused(f"{DATA} {flags} {hardware}", *phrases, "--device cpu", status=status)
+
+    result = run(f"{DATA} {flags} --model m --quiet --json")
+    (warning,) = json.loads(result.stdout)["warnings"]
+    assert result.stderr == f"Warning: {warning}\n"
+    assert warning.startswith("Running on the CPU")
+    assert all(phrase in warning for phrase in phrases[:1])
+    assert Path("m").read_bytes() == Path("on_cpu").read_bytes()
+
+    result = run("predict --model m --data x.npz")
+    assert "Running m on CPU" in result.stderr
+    assert "Warning: Running on the CPU" in result.stderr
+    assert result.stdout == run("predict --model m --data x.npz --device cpu").stdout
+
+
+@pytest.mark.parametrize(
+    ("settings", "gpus", "first", "last"),
+    [
+        ({"hanging_call": "cudaGraphLaunch"}, 1, '"replay step" on GPU 0', "--no-cuda-graph"),
+        ({"hanging_call": "cudaGraphLaunch"}, 3, "Warning", "the process ends here"),
+        ({"hanging_call": "cudaGetDeviceCount"}, 1, '"list the GPUs"', "nvidia-smi"),
+        ({"hanging_call": "ncclCommDestroy"}, 2, '"disconnect"', "the process ends here"),
+        ({"hanging_kernel": 20}, 1, "made no progress", "GPU 0 has not finished its work in 2 s"),
+        (
+            {"failing_kernel": 20, "hanging_call": "ncclCommAbort"},
+            2,
+            "Stopping the GPUs, because: GPU 0: unspecified launch failure",
+            "(cudaErrorLaunchFailure)",
+        ),
+    ],
+)
+@pytest.mark.unsanitized
+def test_no_hang_is_silent_or_endless(pretend, settings, gpus, first, last):
+    pretend(**settings)
+    save_problem()
+    messages = run(f"{DATA} {SMALL} --gpus {gpus} --gpu-timeout 2 --quiet", 1).stderr
+    lines = [line for line in messages.splitlines() if "unlikely to be much faster" not in line]
+    assert first in lines[0]
+    assert lines[-1].startswith("sparsetrain: ")
+    assert last in lines[-1]
+
+
+def test_it_says_where_more_gpus_cannot_pay(pretend):
+    columns = np.random.default_rng(0).integers(200_000, size=(40_000, 30))
+    rows = np.arange(columns.size) // 30
+    x = scipy.sparse.csr_matrix((np.ones(columns.size, np.float32), (rows, columns.ravel())))
+    scipy.sparse.save_npz("x.npz", x)
+    np.save("y.npy", np.arange(40_000) % 2)
+
+    def warnings(flags):
+        return train(f"--hidden 128 --epochs 0 {flags}").get("warnings", [])
+
+    (warning,) = warnings("--gpus 4")
+    assert "at 32 rows each" in warning
+    assert warnings(f"--gpus 4 {re.search(r'--batch-size [0-9]+', warning)[0]}") == []
+    assert "No batch size" in warnings("--gpus 4 --hidden 1")[0]
+    assert warnings("--gpus 1 --hidden 1") == []
+
+
+def test_gpus_rank_and_score_as_the_cpu_does(three_gpus):
+    x = scipy.sparse.random(70, 45, 0.2, "csr", np.float32, np.random.default_rng(0)).sign()
+    scipy.sparse.save_npz("x.npz", x)
+    save_labels(x)
+    train(f"{SMALL} --device cpu")
+    metrics = "--metrics auc,log_loss,accuracy,precision@3,recall@50,ndcg@5"
+    for flags in [metrics, f"{metrics} --exclude-seen"]:
+        command = f"evaluate --model m {DATA} {flags}"
+        expected = report(f"{command} --device cpu")
+        assert report(f"{command} {three_gpus}") == pytest.approx(expected, rel=1e-4)
+    for flags in ["--top-k 4", "--top-k 50 --exclude-seen"]:
+        expected = predict(f"{flags} --device cpu")
+        np.testing.assert_array_equal(predict(f"{flags} {three_gpus}"), expected)
 
 
 @pytest.mark.parametrize(
@@ -231,8 +322,22 @@ def test_too_few_gpus_or_a_fault_on_one_ends_all_ranks(pretend):
     (complaint,) = complaints(Launcher().run(flags, 3, status=2).stderr)
     assert "rank 2 on" in complaint
     assert "each rank needs a GPU of its own" in complaint
-    for kernel in [1, 100]:
+    flags += " --device cuda"
+    for kernel in [1, 300, 600]:
         ranks = [f"PRETEND_FAILING_KERNEL={kernel} {flags}", flags]
         (complaint,) = complaints(Launcher().run(ranks, status=1).stderr)
         assert "rank 0 on" in complaint
         assert "cudaErrorLaunchFailure" in complaint
+
+
+@needs_mpi
+def test_ranks_fall_back_to_the_cpu_together(pretend):
+    pretend(network="nccl")
+    save_problem()
+    flags = f"{DATA} {SMALL} --activation tanh"
+    run(f"{flags} --device cpu --model on_cpu")
+    flags += " --model m"
+    messages = Launcher().run([flags, f"PRETEND_NO_IMAGE=1 {flags}"]).stderr
+    assert "2 ranks on 1 host, the first with CPU" in messages
+    assert "could not be used: on rank 1, GPU 1: no kernel image" in messages
+    assert_same_tensors("m", "on_cpu", 2e-5)

@@ -11,7 +11,6 @@
 #include "data/reorder.hpp"
 #include "data/row_order.hpp"
 #include "data/targets.hpp"
-#include "train/ranking.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -146,28 +145,6 @@ TEST(Targets, SparseLabelsAreNotCopied) {
   const Labels labels{.matrix = std::make_shared<SparseMatrix>(ragged_rows(12, 20, 1))};
   const Schema schema = schema_for(labels, {Task::kMultilabel}, 5);
   EXPECT_EQ(targets_for(labels, schema, Loss::kMultinomial), labels.matrix);
-}
-
-TEST(Ranking, AgreesWithASort) {
-  std::mt19937 random(4);
-  std::vector<Entry> best;
-  for (const Index count : {12, 64, 200}) {
-    const SparseMatrix seen = ragged_rows(12, count, 5);
-    for (Index row = 0; row < seen.rows; ++row) {
-      std::vector<float> scores(count);
-      for (float& score : scores) score = static_cast<float>(random() % 40) - 20;
-      scores[random() % count] = NAN;
-      std::vector<std::int32_t> expected = listed(all_rows(count));
-      std::erase_if(expected, [&](std::int32_t i) {
-        return std::isnan(scores[i]) || row_entries(seen, row).contains(i);
-      });
-      std::ranges::sort(expected, {}, [&](std::int32_t i) { return std::pair(-scores[i], i); });
-      const Index k = 1 + 3 * row;
-      expected.resize(std::min(k, std::ssize(expected)));
-      rank_scores(scores, &seen, row, k, best);
-      EXPECT_TRUE(std::ranges::equal(best, expected, {}, &Entry::index)) << count << " " << row;
-    }
-  }
 }
 
 TEST(Shards, CoverEachRealRowOnceAndPadTheRest) {

@@ -88,10 +88,9 @@ Outcome run_engine(const Job& job, Replicas replicas, std::optional<Replicas> su
     outcome.tallies.push_back(tally);
   }
   outcome.tallies.push_back(engine->evaluate(problem.examples(), problem.order));
-  outcome.predictions.resize(job.sizes.rows * network.outputs(), NAN);
-  engine->predict(problem.examples(), problem.order, [&](Index first, std::span<float> values) {
-    std::copy(values.begin(), values.end(), &outcome.predictions[first * network.outputs()]);
-  });
+  std::vector<float> predictions(job.sizes.rows * network.outputs(), NAN);
+  engine->predict(problem.examples(), problem.order, outputs_into(predictions.data()));
+  outcome.predictions.assign(predictions.begin(), predictions.end());
   outcome.tensors = tensors_of(network, *engine);
   outcome.penalty = engine->penalty();
   outcome.counters = engine->read_optimizer_state().counters;

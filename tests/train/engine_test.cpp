@@ -43,10 +43,7 @@ class Engine : public ::testing::TestWithParam<Target> {
   static std::vector<float> predict(Mirrored& engine, const Problem& problem, Purpose purpose) {
     const Index width = problem.network.outputs();
     std::vector<float> outputs(problem.features.rows * width, NAN);
-    const auto keep = [&](Index first, std::span<float> values) {
-      std::copy(values.begin(), values.end(), &outputs[first * width]);
-    };
-    engine.predict({&problem.features}, problem.order, keep, purpose);
+    engine.predict({&problem.features}, problem.order, outputs_into(outputs.data()), purpose);
     return outputs;
   }
 

@@ -6,6 +6,7 @@
 
 #include "backend/cpu/lookahead.hpp"
 #include "backend/cpu/prepared_batch.hpp"
+#include "backend/cpu/row_scorer.hpp"
 #include "backend/cpu/shard_work.hpp"
 #include "backend/cpu/work_split.hpp"
 #include "base/flush_denormals.hpp"
@@ -22,6 +23,11 @@ class CpuBackend final : public Backend {
       : pool_(threads), scratch_(threads * kScratchFloats), prepared_(threads) {}
 
   bool fuses_dense_updates() const override { return true; }
+
+  // A few megabytes of outputs stay in cache.
+  ScoringLimits scoring_limits() const override { return {1 << 20, 1024}; }
+
+  Index spare_bytes() override { return 0; }
 
   DeviceMemory allocate(Index bytes) override {
     return {allocate_zeroed(bytes), [bytes](void* memory) { release_zeroed(memory, bytes); }};
@@ -52,10 +58,27 @@ class CpuBackend final : public Backend {
     });
   }
 
+  void copy_rows(const RowTable& table, const StepState* state, const RowTable& to) override {
+    for (Index row = 0; row < table.rows; ++row) {
+      read_rows(table, state, row, std::span(to.weights + row * to.stride, to.width));
+    }
+  }
+
+  double penalty(const RowTable& table) override {
+    double total = 0;
+    for (Index row = 0; row < table.rows; ++row) {
+      for (const float weight : std::span(table.weights + row * table.stride, table.width)) {
+        total += scalar::penalty_of(table.penalty, weight);
+      }
+    }
+    return total;
+  }
+
   void begin_pass(const NetworkView& network, const Pass& pass) override {
     network_ = network;
     pass_ = pass;
     tally_ = {};
+    scorer_.begin_pass(network_, pass_);
     // As many batches as threads are prepared at once, where they fit this allowance.
     constexpr Index kMostPreparedNonzeros = 1 << 22;
     prepared_at_once_ = std::clamp<Index>(kMostPreparedNonzeros / (pass.most_nonzeros + 1), 1,
@@ -178,6 +201,9 @@ class CpuBackend final : public Backend {
     });
   }
 
+  void branch(const std::function<void()>& work) override { work(); }
+  void join() override {}
+
   // The layers do not wait for one another, so all their blocks are one job.
   void dense_gradients(Sink sink) override {
     gradient_tasks_.clear();
@@ -283,7 +309,12 @@ class CpuBackend final : public Backend {
 
   std::function<void()> record(std::function<void()> step) override { return step; }
 
-  Tally end_pass() override { return tally_; }
+  void answer_query(Index batch) override { scorer_.answer(batch); }
+
+  Tally end_pass() override {
+    scorer_.end_pass();
+    return tally_;
+  }
 
   void finish() override {}
 
@@ -352,6 +383,7 @@ class CpuBackend final : public Backend {
 
   const Kernels& kernels_ = best_kernels();
   ThreadPool pool_;
+  RowScorer scorer_{pool_};
   Array<float> scratch_;
   NetworkView network_;
   Pass pass_;

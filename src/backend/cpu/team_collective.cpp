@@ -9,7 +9,7 @@ class TeamCollective final : public Collective {
  public:
   explicit TeamCollective(Team& team) : Collective(team.rank(), team.size()), team_(team) {}
 
-  void abort() noexcept override {}  // Team::together() tells the others.
+  void abort(std::string_view) noexcept override {}  // Team::together() tells the others.
 
  private:
   Pending start(Exchange exchange, std::span<float> values) override {

@@ -23,7 +23,7 @@ class ThreadCollective final : public Collective {
   ThreadCollective(int rank, std::shared_ptr<Meeting> meeting)
       : Collective(rank, static_cast<int>(meeting->buffers.size())), meeting_(std::move(meeting)) {}
 
-  void abort() noexcept override { meeting_->barrier.cancel(); }
+  void abort(std::string_view) noexcept override { meeting_->barrier.cancel(); }
 
  private:
   Pending start(Exchange exchange, std::span<float> values) override {

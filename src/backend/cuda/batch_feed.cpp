@@ -1,41 +1,23 @@
 #include "backend/cuda/batch_feed.hpp"
 
 #include <algorithm>
+#include <limits>
 
-#include "backend/cuda/phase.hpp"
+#include "backend/cuda/module.hpp"
 #include "base/errors.hpp"
 #include "kernels/cuda/library_calls.hpp"
-#include "kernels/math/scalar.hpp"
 
 namespace sparsetrain::cuda {
 namespace {
 
-/// These lie in the same order on the host and the device, entries last, so one copy moves them.
-void carve_rows(Carver& carver, const Pass& pass, Batch& batch) {
-  carver.take(batch.counts, 1);
-  carver.take(batch.row_starts, batch.rows + 1);
-  if (pass.has_targets()) {
-    carver.take(batch.targets.rows, batch.shard_rows);
-    carver.take(batch.targets.weights, batch.shard_rows);
-    carver.take(batch.targets.indices, pass.most_targets);
-    carver.take(batch.targets.values, pass.most_targets);
-  }
-  carver.take(batch.row_entries, batch.capacity);
-}
+/// Beyond this many, a sort's launches are a negligible part of its steps.
+constexpr Index kMostGroupBatches = 64;
 
-void stage_targets(const Examples& examples, std::span<const std::int32_t> rows,
-                   const Targets& to) {
-  Index next = 0;
-  for (Index i = 0; i < std::ssize(rows); ++i) {
-    const Index first = next;
-    visit_row(*examples.targets, rows, i, [&](std::int32_t index, float value) {
-      to.indices[next] = index;
-      to.values[next++] = value;
-    });
-    to.rows[i] = {first, next};
-    to.weights[i] = pick_row(examples, rows[i]).weight;
-  }
-}
+/// The thread that launches steps also stages a group, so the queued steps must outlast that.
+constexpr Index kMostStagedBatches = Backend::kMostStepsQueued / 2;
+
+/// About what two groups and the scratch for one take for each entry, and for each row.
+constexpr Index kGroupBytes = 100;
 
 std::int32_t narrow(Index count) {
   if (count >= kLargestDimension) refuse("a batch is too large for a GPU. Lower --batch-size.");
@@ -51,11 +33,11 @@ BatchFeed::BatchFeed(const Queue& queue, const HardwareOptions::Cuda& options, i
 
 void BatchFeed::plan(const NetworkView& network, const Pass& pass) {
   network_ = &network;
-  pass_ = pass;
+  pass_ = &pass;
   const RowTable& table = network.table();
   const bool training = pass.purpose == Purpose::kTrain;
   whole_batch_ = training ? table.takes_whole_batch() : table.is_sharded();
-  const Index shard_rows = pass.shard.length(pass.batches.batch_size);
+  const Index shard_rows = pass.shard_rows();
   const Index capacity = std::max<Index>(pass.most_nonzeros, 1);
   const Index columns = table.last_steps != nullptr ? std::min(capacity, table.rows) : table.rows;
   const Batch sizes{.rows = narrow(shard_rows * (whole_batch_ ? pass.shard.replicas : 1)),
@@ -64,52 +46,86 @@ void BatchFeed::plan(const NetworkView& network, const Pass& pass) {
                     .first_own = narrow(whole_batch_ ? pass.shard.rank * shard_rows : 0),
                     .first_position = narrow(pass.shard.rank * shard_rows),
                     .most_columns = training ? narrow(columns) : 0};
-  check(library_bytes(sizes, table.rows, scratch_.library_bytes));
+  carve_batches(sizes);
 
-  const Index sorted = training ? capacity : 0;
-  const Index marked = training || table.is_sharded() ? capacity + 1 : 0;
-  carve(device_memory_, [&](Carver& carver) {
+  // No result depends on how many batches are in a group.
+  const Index batch_bytes = kGroupBytes * (capacity + sizes.rows);
+  group_batches_ = std::min({preparing_bytes(queue_.memory()) / sharers_ / batch_bytes,
+                             std::numeric_limits<std::uint32_t>::max() / table.rows,
+                             pass.batches.count(), kMostGroupBatches});
+  group_batches_ = std::max<Index>(group_batches_, 1);
+  carve_groups({.batches = narrow(group_batches_),
+                .batch_rows = sizes.rows,
+                .batch_capacity = sizes.capacity,
+                .table_rows = static_cast<std::uint32_t>(table.rows)});
+}
+
+void BatchFeed::carve_batches(const Batch& sizes) {
+  const Index sorted = sizes.most_columns > 0 ? sizes.capacity : 0;
+  carve(batch_memory_, [&](Carver& carver) {
     for (Side& side : sides_) {
-      side.batch = side.staged = sizes;
-      carve_rows(carver, pass, side.batch);
-      carver.take(side.batch.sorted_slots, sorted);
-      carver.take(side.batch.column_entries, sorted);
-      carver.take(side.batch.column_starts, sizes.most_columns + 1);
-      carver.take(side.batch.slots, sizes.most_columns);
-      carver.take(side.batch.last_steps, sizes.most_columns);
+      Batch& batch = side.batch = sizes;
+      carver.take(batch.counts, 1);
+      carver.take(batch.row_starts, batch.rows + 1);
+      carver.take(batch.row_entries, batch.capacity);
+      if (pass_->has_targets()) {
+        carver.take(batch.targets.rows, batch.shard_rows);
+        carver.take(batch.targets.weights, batch.shard_rows);
+      }
+      carver.take(batch.column_keys, sorted);
+      carver.take(batch.column_entries, sorted);
+      carver.take(batch.slots, batch.most_columns);
+      carver.take(batch.last_steps, batch.most_columns);
+      carver.take(batch.column_starts, batch.most_columns + 1);
     }
-    carver.take(scratch_.sources, sizes.rows);
-    carver.take(scratch_.lengths, sizes.rows + 1);
+  });
+}
+
+void BatchFeed::carve_groups(const BatchGroup& sizes) {
+  // CUB does not promise that a shorter input needs no more memory.
+  BatchGroup staged = sizes;
+  staged.batches = std::min<std::int32_t>(sizes.batches, kMostStagedBatches);
+  scratch_.library_bytes = 0;
+  for (const BatchGroup& group : {sizes, staged}) check(reserve_library_bytes(group, scratch_));
+  const RowTable& table = network_->table();
+  const bool training = pass_->purpose == Purpose::kTrain;
+  const Index sorted = training ? sizes.capacity() : 0;
+  const Index marked = training || table.is_sharded() ? sizes.capacity() + 1 : 0;
+  carve(group_memory_, [&](Carver& carver) {
+    for (Group& each : groups_) {
+      BatchGroup& group = each.arrays = sizes;
+      carver.take(group.row_starts, group.rows() + 1);
+      carver.take(group.row_entries, group.capacity());
+      carver.take(group.target_rows, group.rows());
+      carver.take(group.weights, group.rows());
+      carver.take(group.column_keys, sorted);
+      carver.take(group.column_entries, sorted);
+      if (training && network_->has_idle_rows()) carver.take(group.columns_before, sorted + 1);
+    }
+    carver.take(scratch_.sources, sizes.rows());
+    carver.take(scratch_.lengths, sizes.rows() + 1);
     carver.take(scratch_.keys, sorted);
     carver.take(scratch_.pairs, marked);
     carver.take(scratch_.marks, marked);
-    carver.take(scratch_.places, marked);
+    carver.take(scratch_.places, table.is_sharded() ? marked : 0);
     carver.take(scratch_.library, static_cast<Index>(scratch_.library_bytes));
   });
 }
 
-void BatchFeed::start(bool with_graphs) {
+void BatchFeed::start() {
   // Validation will score on a copy of a whole sampled layer, and perhaps round that.
   const RowTable& sampled = network_->sampled.weights;
   const Index copies = network_->precision == Precision::kFp32 ? 1 : 2;
-  resident_ =
-      may_be_resident_ &&
-      data_.take(queue_, pass_, sharers_, bytes_of<float>(copies * sampled.rows * sampled.width));
-  if (resident_) {
-    for (Side& side : sides_) {
-      side.batch.targets.indices = data_.targets().indices;
-      side.batch.targets.values = data_.targets().values;
-    }
-  } else {
-    carve(pinned_memory_, [&](Carver& carver) {
-      for (Side& side : sides_) carve_rows(carver, pass_, side.staged);
-    });
+  const Index reserved = bytes_of<float>(copies * sampled.rows * sampled.width);
+  resident_ = may_be_resident_ && resident_data_.take(queue_, *pass_, sharers_, reserved);
+  if (!resident_) {
+    group_batches_ = std::min(group_batches_, kMostStagedBatches);
+    staged_rows_.plan(*pass_, group_batches_);
   }
-  const bool assembles =
-      resident_ || network_->table().is_sharded() || pass_.purpose == Purpose::kTrain;
+  const Csr& targets = resident_ ? resident_data_.targets() : staged_rows_.targets();
   for (Side& side : sides_) {
-    side.graph =
-        with_graphs && assembles ? capture(stream_.get(), [&] { assemble(side); }) : nullptr;
+    side.batch.targets.indices = targets.indices;
+    side.batch.targets.values = targets.values;
   }
 }
 
@@ -121,70 +137,62 @@ int BatchFeed::prepare(Index batch) {
   if (batch >= kStepsAhead) queue_.await(done_before(batch));
   check(cudaEventRecord(done_before(batch).get(), queue_.stream()));
   // This side is free once the step before the last is done.
-  check(cudaStreamWaitEvent(stream_.get(), done_before(std::max<Index>(batch - 1, 0)).get(), 0));
+  check(cudaStreamWaitEvent(batch_stream_.get(), done_before(std::max<Index>(batch - 1, 0)).get(),
+                            0));
 
-  const std::span<const std::int32_t> all = pass_.batches.rows(batch);
-  const Range own = pass_.shard.real_part(pass_.batches.batch_size, std::ssize(all));
-  const std::span<const std::int32_t> rows =
-      whole_batch_ ? all : all.subspan(own.begin, own.size());
-  const BatchCounts counts{narrow(std::ssize(all)), narrow(own.size()), 0};
+  const Index index = batch / group_batches_;
+  const Group& group = groups_[index % kSides];
+  if (batch == 0) prepare_group(0, done_before(batch));
+  if (batch % group_batches_ == 0) {
+    check(cudaStreamWaitEvent(batch_stream_.get(), group.ready.get(), 0));
+    prepare_group(index + 1, done_before(batch));
+  }
   Side& side = sides_[batch % kSides];
-  const std::uint64_t key =
-      dropout_key(network_->seed, narrow(network_->first_batch + batch), kInputLayer);
-  if (resident_) {
-    const Selection selection{
-        .feature_offsets = data_.features().offsets,
-        .target_offsets = pass_.has_targets() ? data_.targets().offsets : nullptr,
-        .picks = data_.picks() + (rows.data() - pass_.batches.order.data()),
-        .count = narrow(std::ssize(rows)),
-        .counts = counts,
-        .dropout_key = key};
-    check(select_rows(queue_.launch_on(stream_.get()), selection, side.batch, scratch_));
-  } else {
-    if (batch >= kSides) queue_.await(side.ready);  // Its last copy has left the pinned memory.
-    stage(side, rows, counts, key);
-  }
-  if (side.graph) {
-    check(cudaGraphLaunch(side.graph.get(), stream_.get()));
-  } else {
-    assemble(side);
-  }
-  follow(queue_.stream(), stream_.get(), side.ready);
+  const BatchCounts counts{narrow(std::ssize(pass_->batches.rows(batch))),
+                           narrow(pass_->own_places(batch).size()), 0};
+  check(take_batch(queue_.launch_on(batch_stream_.get()), group.arrays,
+                   narrow(batch % group_batches_), counts, side.batch));
+  follow(queue_.stream(), batch_stream_.get(), side.ready);
   return static_cast<int>(batch % kSides);
 }
 
-void BatchFeed::stage(Side& side, std::span<const std::int32_t> rows, BatchCounts counts,
-                      std::uint64_t key) {
-  const Examples& examples = pass_.batches.examples;
-  const Batch& staged = side.staged;
-  *staged.counts = counts;
-  Entry* next = staged.row_entries;
-  for (Index i = 0; i <= staged.rows; ++i) {
-    staged.row_starts[i] = static_cast<std::int32_t>(next - staged.row_entries);
-    if (i >= std::ssize(rows)) continue;
-    const float scale = pick_row(examples, rows[i]).scale;
-    const float dropout = network_->input_dropout;
-    const std::uint64_t row_key = subkey(key, staged.position(i));
-    visit_row(*examples.features, rows, i, [&](std::int32_t id, float value) {
-      *next++ = {id, scalar::input_value(id, value, scale, dropout, row_key)};
-    });
+// It takes the memory of the group before the last, whose staged targets are read until its last
+// step is done.
+void BatchFeed::prepare_group(Index index, const Event& earlier_steps_done) {
+  const Batches& all = pass_->batches;
+  const Range batches = piece(all.count(), group_batches_, index);
+  if (batches.size() == 0) return;
+  Group& group = groups_[index % kSides];
+  const Launch launch = queue_.launch_on(group_stream_.get());
+  check(cudaStreamWaitEvent(launch.stream, earlier_steps_done.get(), 0));
+  if (!resident_) {
+    if (index >= kSides) queue_.await(group.ready);  // Its last copy has left the pinned memory.
+    staged_rows_.upload(batches, whole_batch_, static_cast<int>(index % kSides), launch.stream);
   }
-  if (pass_.has_targets() && counts.own_rows > 0) {
-    stage_targets(examples, rows.subspan(staged.first_own, counts.own_rows), staged.targets);
-  }
-  const auto bytes =
-      reinterpret_cast<std::byte*>(next) - reinterpret_cast<std::byte*>(staged.counts);
-  check(cudaMemcpyAsync(side.batch.counts, staged.counts, bytes, cudaMemcpyHostToDevice,
-                        stream_.get()));
+
+  const Range places = piece(std::ssize(all.order), group_batches_ * all.batch_size, index);
+  const Batch& sizes = sides_.front().batch;
+  const Csr& targets = resident_ ? resident_data_.targets() : staged_rows_.targets();
+  const Selection selection{
+      .features = resident_ ? resident_data_.features() : staged_rows_.features(),
+      .target_offsets = pass_->has_targets() ? targets.offsets : nullptr,
+      .picks = resident_ ? resident_data_.picks() + places.begin : staged_rows_.picks(),
+      .count = places.size(),
+      .batch_size = all.batch_size,
+      .first_position = sizes.first_position - sizes.first_own,
+      .dropout = network_->input_dropout,
+      .seed = network_->seed,
+      .first_batch = narrow(network_->first_batch + batches.begin)};
+  // The last group is padded. CUB might sort a shorter one with a kernel that it had yet to load,
+  // and a first load can wait for a peer's exchange that waits for us.
+  group.arrays.batches = narrow(group_batches_);
+  const RowTable& table = network_->table();
+  check(select_rows(launch, selection, group.arrays, scratch_));
+  if (table.is_sharded()) check(keep_owned(launch, table.ownership, group.arrays, scratch_));
+  if (pass_->purpose == Purpose::kTrain) check(sort_columns(launch, group.arrays, scratch_));
+  check(cudaEventRecord(group.ready.get(), launch.stream));
 }
 
-void BatchFeed::assemble(const Side& side) const {
-  const Launch launch = queue_.launch_on(stream_.get());
-  const RowTable& table = network_->table();
-  if (resident_)
-    check(copy_rows(launch, data_.features(), network_->input_dropout, side.batch, scratch_));
-  if (table.is_sharded()) check(keep_owned(launch, table.ownership, side.batch, scratch_));
-  if (pass_.purpose == Purpose::kTrain) check(group_columns(launch, table, side.batch, scratch_));
-}
+void BatchFeed::end_pass() { follow(queue_.stream(), group_stream_.get(), groups_.front().ready); }
 
 }  // namespace sparsetrain::cuda

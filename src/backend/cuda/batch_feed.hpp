@@ -3,26 +3,30 @@
 #include <array>
 
 #include "backend/backend.hpp"
-#include "backend/cuda/resident_data.hpp"
+#include "backend/cuda/staged_rows.hpp"
 #include "sparsetrain/options.hpp"
 
 namespace sparsetrain::cuda {
 
-/// Prepares each batch on a stream of its own while the step before it runs, in one of two sets of
-/// buffers. Rows come from a resident copy of the data or, failing that, through pinned memory.
+/// Prepares batches ahead of their steps, on two streams of its own. One selects and sorts the next
+/// group of batches while the steps use this group. The other copies the next batch out of its
+/// group, into one of the two sets of buffers that the step's graphs know.
 class BatchFeed {
  public:
-  static constexpr int kSides = 2;
+  static constexpr int kSides = StagedRows::kSides;
 
   BatchFeed(const Queue& queue, const HardwareOptions::Cuda& options, int sharers);
 
   /// Lays the buffers out for a pass. What room is left decides where the rows come from, so the
-  /// caller makes its own room before start(). The network outlives the pass.
+  /// caller makes its own room before start(). The network and the pass outlive the pass's steps.
   void plan(const NetworkView& network, const Pass& pass);
-  void start(bool with_graphs);
+  void start();
 
   /// Queues a batch, makes the main stream wait for it, and returns the side that will hold it.
   int prepare(Index batch);
+
+  /// Makes the main stream wait for a group that the pass ended too early to use.
+  void end_pass();
 
   const Batch& side(int index) const { return sides_[index].batch; }
 
@@ -33,26 +37,34 @@ class BatchFeed {
 
   struct Side {
     Batch batch{};
-    Batch staged{};  ///< the same rows in pinned memory
     Event ready = make_event();
-    Graph graph;
   };
 
-  void stage(Side& side, std::span<const std::int32_t> rows, BatchCounts counts, std::uint64_t key);
-  void assemble(const Side& side) const;
+  struct Group {
+    BatchGroup arrays{};
+    Event ready = make_event();
+  };
+
+  void carve_batches(const Batch& sizes);
+  void carve_groups(const BatchGroup& sizes);
+  void prepare_group(Index index, const Event& earlier_steps_done);
 
   const Queue& queue_;
   bool may_be_resident_;
   int sharers_;
-  Stream stream_ = make_stream();
-  DeviceBuffer device_memory_;
-  PinnedBuffer pinned_memory_;
-  ResidentData data_;
+  Stream group_stream_ = make_stream(Priority::kHigh);
+  Stream batch_stream_ = make_stream(Priority::kHigh);
+  DeviceBuffer batch_memory_;
+  DeviceBuffer group_memory_;
+  ResidentData resident_data_;
+  StagedRows staged_rows_;
   std::array<Side, kSides> sides_;
+  std::array<Group, kSides> groups_;
   std::array<Event, kStepsAhead> earlier_steps_done_;
-  BatchScratch scratch_{};
-  Pass pass_;
+  GroupScratch scratch_{};
+  const Pass* pass_ = nullptr;
   const NetworkView* network_ = nullptr;
+  Index group_batches_ = 1;
   bool whole_batch_ = false;
   bool resident_ = false;
 };

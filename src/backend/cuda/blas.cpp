@@ -14,12 +14,12 @@ void check_blas(cublasStatus_t status) {
 
 }  // namespace
 
-Blas::Blas(const Queue& queue) : compute_major_(queue.compute_major()) {
+Blas::Blas(const Queue& queue, cudaStream_t stream) : compute_major_(queue.compute_major()) {
   cublasHandle_t handle = nullptr;
   check_blas(cublasCreate(&handle));
   handle_.reset(handle);
   // Setting the stream discards the workspace, and without one a graph would allocate.
-  check_blas(cublasSetStream(handle, queue.stream()));
+  check_blas(cublasSetStream(handle, stream));
   const Index bytes = Index{compute_major_ >= 9 ? 32 : 4} << 20;
   check_blas(cublasSetWorkspace(handle, workspace_.make_room(bytes), bytes));
 }

@@ -19,7 +19,8 @@ class Blas {
     }
   };
 
-  explicit Blas(const Queue& queue);
+  /// Products on different streams need a Blas each, for its workspace.
+  Blas(const Queue& queue, cudaStream_t stream);
 
   /// How operands that are rounded to a precision are best stored and multiplied on this GPU.
   Precision format_for(Precision precision) const;

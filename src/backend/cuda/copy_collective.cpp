@@ -22,7 +22,7 @@ class CopyCollective final : public Collective {
         queue_(std::move(queue)),
         meeting_(std::move(meeting)) {}
 
-  void abort() noexcept override { queue_->cancel(); }
+  void abort(std::string_view cause) noexcept override { queue_->cancel(cause); }
 
  private:
   Pending start(Exchange exchange, std::span<float> values) override {

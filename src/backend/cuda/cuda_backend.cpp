@@ -2,7 +2,8 @@
 
 #include "backend/cuda/batch_feed.hpp"
 #include "backend/cuda/layer_stack.hpp"
-#include "backend/cuda/phase.hpp"
+#include "backend/cuda/module.hpp"
+#include "backend/cuda/row_scorer.hpp"
 #include "backend/cuda/table_passes.hpp"
 
 namespace sparsetrain::cuda {
@@ -16,23 +17,41 @@ class CudaBackend final : public Backend {
   CudaBackend(std::shared_ptr<Queue> queue, const HardwareOptions::Cuda& options, int sharers)
       : queue_(std::move(queue)),
         may_use_graphs_(options.graphs),
+        sharers_(sharers),
         feed_(*queue_, options, sharers),
         table_(*queue_, options.sparse_kernels),
-        layers_(*queue_) {
-    carve(measure_memory_,
-          [&](Carver& carver) { carver.take(measure_parts_, launch().most_blocks); });
+        layers_(*queue_),
+        scorer_(*queue_) {
+    carve(measure_memory_, [&](Carver& carver) {
+      carver.take(measure_parts_, kMostParts);
+      carver.take(penalty_, 1);
+    });
   }
 
   // The libraries' handles must be destroyed on the GPU that they were made on.
-  ~CudaBackend() override { cudaSetDevice(queue_->ordinal()); }
+  ~CudaBackend() override { queue_->bind_to_release(); }
 
   bool fuses_dense_updates() const override { return false; }
 
+  ScoringLimits scoring_limits() const override {
+    return {scoring_bytes(queue_->memory()) / sharers_ / bytes_of<float>(1), 1 << 14};
+  }
+
+  Index spare_bytes() override {
+    queue_->bind();
+    const Phase phase("allocate");
+    return free_device_bytes() / sharers_;
+  }
+
   DeviceMemory allocate(Index bytes) override {
     queue_->bind();
+    const Phase phase("allocate");
     void* address = nullptr;
     check(cudaMalloc(&address, bytes));
-    DeviceMemory memory(address, cudaFree);
+    DeviceMemory memory(address, [this](void* allocated) {
+      queue_->bind_to_release();
+      Destroy<cudaFree>()(allocated);
+    });
     check(cudaMemsetAsync(address, 0, bytes, queue_->stream()));
     return memory;
   }
@@ -58,21 +77,38 @@ class CudaBackend final : public Backend {
   void read_rows(const RowTable& table, const StepState* state, Index first_row,
                  std::span<float> to) override {
     through_staging(to, table.width, [&](std::span<float> block, Range rows, float* staging) {
-      check(cuda::read_rows(launch(), table, state, first_row + rows.begin, rows.size(), staging));
+      const RowTable packed{.weights = staging, .rows = rows.size(), .stride = table.width};
+      check(cuda::read_rows(launch(), table, state, first_row + rows.begin, packed));
       queue_->download(staging, std::as_writable_bytes(block));
     });
   }
 
+  void copy_rows(const RowTable& table, const StepState* state, const RowTable& to) override {
+    queue_->bind();
+    const Phase phase("keep weights");
+    check(cuda::read_rows(launch(), table, state, 0, to));
+  }
+
+  double penalty(const RowTable& table) override {
+    queue_->bind();
+    const Phase phase("penalty");
+    check(measure_penalty(launch(), table, {measure_parts_, penalty_}));
+    return load(penalty_).penalty;
+  }
+
   void begin_pass(const NetworkView& network, const Pass& pass) override {
     queue_->bind();
+    const Phase phase("begin pass");
     network_ = network;
+    pass_ = pass;
     constexpr Index kFewestReplays = 4;  // Capturing costs about as much as launching a few steps.
     with_graphs_ = may_use_graphs_ && pass.batches.count() >= kFewestReplays;
-    feed_.plan(network_, pass);
+    feed_.plan(network_, pass_);
     turn_to(0);
-    table_.begin_pass(network_, pass.purpose, batch_);
-    layers_.begin_pass(network_, pass, batch_);
-    feed_.start(with_graphs_);
+    table_.begin_pass(network_, pass_, batch_);
+    layers_.begin_pass(network_, pass_, batch_);
+    scorer_.begin_pass(network_, pass_);
+    feed_.start();
   }
 
   void prepare_batch(Index index) override { turn_to(feed_.prepare(index)); }
@@ -92,6 +128,9 @@ class CudaBackend final : public Backend {
   }
 
   void gather_outputs() override { layers_.gather_outputs(); }
+
+  void branch(const std::function<void()>& work) override { queue_->branch(work); }
+  void join() override { queue_->join(); }
 
   void dense_gradients(Sink) override { layers_.store_gradients(); }
 
@@ -121,14 +160,18 @@ class CudaBackend final : public Backend {
   // The returned call owns the graphs, so they are gone before a failure reaches the collective:
   // NCCL waits for them when it aborts.
   std::function<void()> record(std::function<void()> step) override {
-    if (!with_graphs_) return step;
-    return [this, step, graphs = std::make_shared<std::array<Graph, BatchFeed::kSides>>()] {
+    const auto launch_each = [step] {
+      const Phase phase("launch step");
+      step();
+    };
+    if (!with_graphs_) return launch_each;
+    return [=, this, graphs = std::make_shared<std::array<Graph, BatchFeed::kSides>>()] {
       if (const Graph& graph = (*graphs)[side_]) {
         const Phase phase("replay step");
         check(cudaGraphLaunch(graph.get(), queue_->stream()));
         return;
       }
-      step();  // The libraries connect and load lazily, which they cannot do in a capture.
+      launch_each();  // The libraries connect and load lazily, which they cannot do in a capture.
       for (int side = 0; side < BatchFeed::kSides; ++side) {
         turn_to(side);
         (*graphs)[side] = capture(queue_->stream(), step);
@@ -139,7 +182,18 @@ class CudaBackend final : public Backend {
     };
   }
 
-  Tally end_pass() override { return layers_.tally(); }
+  void answer_query(Index batch) override {
+    scorer_.answer(batch);
+    if (batch == 0) queue_->meet();  // As in record(): its kernels have just been loaded.
+  }
+
+  Tally end_pass() override {
+    feed_.end_pass();
+    scorer_.end_pass();
+    if (pass_.has_targets()) return layers_.tally();
+    queue_->drain();
+    return {};
+  }
 
   void finish() override {
     queue_->bind();
@@ -158,6 +212,7 @@ class CudaBackend final : public Backend {
   template <class Float, class Move>
   void through_staging(std::span<Float> values, Index width, const Move& move) {
     queue_->bind();
+    const Phase phase("move weights");
     const Index rows = std::ssize(values) / width;
     const Index block_rows = std::clamp<Index>(rows, 1, divide_up(1 << 20, width));
     auto* staging =
@@ -170,14 +225,18 @@ class CudaBackend final : public Backend {
 
   std::shared_ptr<Queue> queue_;
   bool may_use_graphs_;
+  int sharers_;
   BatchFeed feed_;
   TablePasses table_;
   LayerStack layers_;
+  RowScorer scorer_;
   DeviceBuffer staging_;
   DeviceBuffer measure_memory_;
   Measure* measure_parts_ = nullptr;
+  Measure* penalty_ = nullptr;
 
   NetworkView network_;
+  Pass pass_;
   bool with_graphs_ = false;
   int side_ = 0;
   Batch batch_{};
@@ -188,6 +247,7 @@ class CudaBackend final : public Backend {
 std::unique_ptr<Backend> make_backend(std::shared_ptr<Queue> queue,
                                       const HardwareOptions::Cuda& options, int sharers) {
   queue->bind();
+  const Phase phase("start");
   return std::make_unique<CudaBackend>(std::move(queue), options, sharers);
 }
 

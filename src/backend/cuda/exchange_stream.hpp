@@ -30,7 +30,7 @@ class ExchangeStream {
   /// Twice as many as a step has under way, since another replica may be a step behind.
   static constexpr int kTickets = 6;
 
-  Stream stream_ = make_stream();
+  Stream stream_ = make_stream(Priority::kHigh);
   std::array<Event, kTickets> ready_;
   std::array<Event, kTickets> done_;
   int ticket_ = 0;

@@ -1,7 +1,5 @@
 #include "backend/cuda/layer_stack.hpp"
 
-#include "backend/cuda/phase.hpp"
-
 namespace sparsetrain::cuda {
 namespace {
 
@@ -21,16 +19,38 @@ void LayerStack::begin_pass(const NetworkView& network, const Pass& pass, const 
   copies_.assign(network.layers.size(), {});
   carve(memory_, [&](Carver& carver) {
     carver.take(tallies_, rows());
-    carver.take(ones_, rows());
+    carver.take(bias_gradients_, network.layer_count());
     carver.take(candidates_last_steps_, pass.batches.candidates_a_batch);
     if (network.precision != Precision::kFp32) carve_copies(carver);
   });
   queue_.upload(std::as_bytes(std::span<const Tally>(std::vector<Tally>(rows()))), tallies_);
-  queue_.upload(std::as_bytes(std::span<const float>(std::vector<float>(rows(), 1))), ones_);
-  if (training()) return;
+  if (training()) return list_bias_gradients();
   for (int index = 1; index <= last(); ++index) {
     if (index < last() || !network.sampled.exists()) round_weights(index);
   }
+}
+
+void LayerStack::list_bias_gradients() {
+  std::vector<BiasGradient> list;
+  widest_ = 0;
+  for (const Layer& layer : network_->layers) {
+    if (layer.trains_bias()) list.push_back({layer.deltas, layer.bias_gradients, layer.width()});
+    widest_ = std::max(widest_, layer.width());
+  }
+  trained_biases_ = static_cast<int>(list.size());
+  queue_.upload(std::as_bytes(std::span(list)), bias_gradients_);
+}
+
+bool LayerStack::fuses_last_layer() const {
+  const Layer& layer = layer_at(last());
+  return training() && last() > 0 && !layer.transposed &&
+         layer.width() <= NarrowLayer::kMostOutputs;
+}
+
+bool LayerStack::is_finished_by_loss(int index) const {
+  // The gather finishes a mirrored table's outputs itself.
+  return fuses_last_layer() && index == last() - 1 && !layer_at(index).norm.exists() &&
+         (index > 0 || network_->table().is_sharded());
 }
 
 void LayerStack::carve_copies(Carver& carver) {
@@ -92,6 +112,11 @@ Outputs LayerStack::after_sums(int index) const {
           .state = network_->state};
 }
 
+Deltas LayerStack::deltas_into(int index) const {
+  const NormView& norm = layer_at(index).norm;
+  return norm.exists() ? Deltas{norm.deltas} : deltas_of(index);
+}
+
 Normed LayerStack::norm_of(int index) const {
   const NormView& norm = layer_at(index).norm;
   return {.kind = norm.kind,
@@ -109,6 +134,7 @@ void LayerStack::run(RowStep step) const {
   const int index = step.layer;
   switch (step.kind) {
     case RowStep::kFinishTable:
+      if (is_finished_by_loss(0)) return;
       return check(finish_outputs(launch(), layer_at(0).outputs, after_sums(0)));
     case RowStep::kForward:
       return forward(index);
@@ -125,12 +151,14 @@ void LayerStack::run(RowStep step) const {
 
 // The last layer's bias waits for finish_logits(), which saves a launch and a pass over the logits.
 void LayerStack::forward(int index) const {
+  if (index == last() && fuses_last_layer()) return;
   const Phase phase("forward");
   const Outputs outputs = after_sums(index);
   if (training()) round_weights(index);
   blas_.multiply(format_, inputs_operand(index), weights_operand(index), outputs.values, rows(),
                  outputs.width, layer_at(index).inputs());
-  if (index < last()) check(finish_outputs(launch(), outputs.values, outputs));
+  if (index == last() || is_finished_by_loss(index)) return;
+  check(finish_outputs(launch(), outputs.values, outputs));
 }
 
 void LayerStack::finish_logits() const {
@@ -146,7 +174,14 @@ void LayerStack::finish_logits() const {
                       .targets = batch_->targets,
                       .deltas = training() ? deltas_of(last()) : Deltas{},
                       .tallies = tallies_};
-  if (training() || purpose_ == Purpose::kEvaluate) {
+  if (fuses_last_layer()) {
+    const NarrowLayer narrow{.weights = layer.weights,
+                             .precision = network_->precision,
+                             .inputs = outputs_of(last() - 1),
+                             .finishes_inputs = is_finished_by_loss(last() - 1),
+                             .input_deltas = deltas_into(last() - 1)};
+    check(train_narrow_layer(launch(), narrow, logits));
+  } else if (training() || purpose_ == Purpose::kEvaluate) {
     check(take_loss(launch(), logits));
   } else if (purpose_ == Purpose::kPredict && !logits.objective.is_regression()) {
     check(make_probabilities(launch(), logits));
@@ -157,11 +192,21 @@ void LayerStack::finish_logits() const {
 
 void LayerStack::backward(int index) const {
   const Phase phase("backward");
-  const Layer& below = layer_at(index - 1);
-  const Deltas deltas = below.norm.exists() ? Deltas{below.norm.deltas} : deltas_of(index - 1);
+  queue_.branch([&] { store_weight_gradient(index); });
+  if (index == last() && fuses_last_layer()) return;
+  const Deltas deltas = deltas_into(index - 1);
   blas_.multiply(format_, deltas_operand(index), weights_operand(index).transposed(), deltas.values,
-                 rows(), below.width(), layer_at(index).width());
+                 rows(), layer_at(index).inputs(), layer_at(index).width());
   check(finish_deltas(launch(), outputs_of(index - 1), deltas));
+}
+
+void LayerStack::store_weight_gradient(int index) const {
+  const Layer& layer = layer_at(index);
+  Blas::Operand left = inputs_operand(index);
+  Blas::Operand right = deltas_operand(index);
+  if (layer.transposed) std::swap(left, right);
+  branch_blas_.multiply(format_, left.transposed(), right, layer.weight_gradients,
+                        layer.weights.rows, layer.weights.width, rows());
 }
 
 void LayerStack::column_sums(int index, Direction direction) const {
@@ -176,22 +221,12 @@ void LayerStack::merge_columns(int index, Direction direction) const {
 
 void LayerStack::store_gradients() const {
   const Phase phase("dense gradients");
-  for (int index = 0; index <= last(); ++index) {
-    const Layer& layer = layer_at(index);
-    if (layer.trains_bias()) {
-      blas_.multiply(Precision::kFp32, {ones_, rows()}, {layer.deltas, layer.width()},
-                     layer.bias_gradients, 1, layer.width(), rows());
-    }
-    if (layer.norm.exists()) {
-      check(sum_columns(launch(), norm_of(index), Direction::kBackward, layer.norm.beta_gradients,
-                        layer.norm.gamma_gradients));
-    }
-    if (index == 0) continue;
-    Blas::Operand left = inputs_operand(index);
-    Blas::Operand right = deltas_operand(index);
-    if (layer.transposed) std::swap(left, right);
-    blas_.multiply(format_, left.transposed(), right, layer.weight_gradients, layer.weights.rows,
-                   layer.weights.width, rows());
+  check(sum_bias_gradients(launch(), bias_gradients_, trained_biases_, widest_, rows()));
+  for (int index = 0; index < last(); ++index) {
+    const NormView& norm = layer_at(index).norm;
+    if (!norm.exists()) continue;
+    check(sum_columns(launch(), norm_of(index), Direction::kBackward, norm.beta_gradients,
+                      norm.gamma_gradients));
   }
 }
 

@@ -9,11 +9,15 @@ namespace sparsetrain::cuda {
 
 /// Takes a shard from the first layer's sums to the loss and back, and gives the dense gradients.
 ///
+/// A layer's weight gradient starts on the queue's branch as soon as its deltas are known, so the
+/// chain of launches that leads to the table's update holds none of them.
+///
 /// Under a lower precision, the kernel that writes a layer's outputs or deltas also writes the
 /// rounded copy that the products read. Weights are rounded once a step, or once a scoring pass.
 class LayerStack {
  public:
-  explicit LayerStack(const Queue& queue) : queue_(queue), blas_(queue) {}
+  explicit LayerStack(Queue& queue)
+      : queue_(queue), blas_(queue, queue.stream()), branch_blas_(queue, queue.branch_stream()) {}
 
   /// `batch` is whichever is current. It and the network outlive the pass.
   void begin_pass(const NetworkView& network, const Pass& pass, const Batch& batch);
@@ -24,6 +28,8 @@ class LayerStack {
   void run(RowStep step) const;
   void column_sums(int index, Direction direction) const;
   void merge_columns(int index, Direction direction) const;
+
+  /// Adds those of the vectors to the matrices', which are under way. It runs on the branch.
   void store_gradients() const;
 
   // Of sampled softmax.
@@ -47,6 +53,13 @@ class LayerStack {
   std::int32_t rows() const { return batch_->shard_rows; }
   bool training() const { return purpose_ == Purpose::kTrain; }
 
+  /// Whether the loss kernel also does the last layer's products.
+  bool fuses_last_layer() const;
+
+  /// Whether it also finishes this layer's outputs.
+  bool is_finished_by_loss(int index) const;
+
+  void list_bias_gradients();
   void carve_copies(Carver& carver);
   void round_weights(int index) const;
 
@@ -55,15 +68,18 @@ class LayerStack {
   Blas::Operand deltas_operand(int index) const;
   Outputs outputs_of(int index) const;
   Deltas deltas_of(int index) const { return {layer_at(index).deltas, copies_[index].deltas}; }
+  Deltas deltas_into(int index) const;  ///< where the layer after it sends them
   Normed norm_of(int index) const;
   SampledRows sampled_rows() const;
 
   void forward(int index) const;
   void finish_logits() const;
   void backward(int index) const;
+  void store_weight_gradient(int index) const;
 
-  const Queue& queue_;
+  Queue& queue_;
   Blas blas_;
+  Blas branch_blas_;
   const NetworkView* network_ = nullptr;
   const Batch* batch_ = nullptr;
   Purpose purpose_ = Purpose::kTrain;
@@ -73,7 +89,9 @@ class LayerStack {
   DeviceBuffer memory_;
   std::vector<Copies> copies_;
   Tally* tallies_ = nullptr;
-  float* ones_ = nullptr;
+  BiasGradient* bias_gradients_ = nullptr;
+  int trained_biases_ = 0;
+  Index widest_ = 0;
   std::int32_t* candidates_last_steps_ = nullptr;
 };
 

@@ -14,7 +14,13 @@ std::string version_text(int version) {
 
 Gpu describe(int ordinal) {
   cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, ordinal));
+  if (const cudaError_t status = cudaGetDeviceProperties(&properties, ordinal);
+      status != cudaSuccess) {
+    cudaGetLastError();
+    return {.ordinal = ordinal,
+            .name = "unknown",
+            .problem = fmt::format("failing with \"{}\"", cudaGetErrorString(status))};
+  }
   Gpu gpu{.ordinal = ordinal,
           .name = properties.name,
           .compute_capability = fmt::format("{}.{}", properties.major, properties.minor),
@@ -43,11 +49,6 @@ GpuSurvey survey() {
   return found;
 }
 
-double free_memory(int ordinal) {
-  check(cudaSetDevice(ordinal));
-  return static_cast<double>(free_device_bytes());
-}
-
 std::string uuid(int ordinal) {
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, ordinal));
@@ -58,10 +59,12 @@ std::vector<Device> make_devices(const Settings& settings) {
   const int replicas = static_cast<int>(settings.ordinals.size());
   const bool one_card =
       settings.link == nullptr && settings.ordinals.front() == settings.ordinals.back();
-  const auto team = std::make_shared<Barrier>(replicas);
+  const double timeout =
+      std::max(settings.options.timeout, settings.link == nullptr ? 0 : settings.link->timeout());
+  const auto group = std::make_shared<QueueGroup>(replicas, timeout);
   std::vector<std::shared_ptr<Queue>> queues(replicas);
   for (int rank = 0; rank < replicas; ++rank) {
-    queues[rank] = std::make_shared<Queue>(settings.ordinals[rank], team);
+    queues[rank] = std::make_shared<Queue>(settings.ordinals[rank], group);
   }
   std::vector<std::unique_ptr<Collective>> collectives =
       one_card ? make_copy_collectives(queues) : make_nccl_collectives(queues, settings);
@@ -82,6 +85,6 @@ std::vector<Device> make_devices(const Settings& settings) {
 
 const sparsetrain::cuda::Module* sparsetrain_cuda_module() {
   using namespace sparsetrain::cuda;
-  static constexpr Module kModule{SPARSETRAIN_VERSION, survey, free_memory, uuid, make_devices};
+  static constexpr Module kModule{SPARSETRAIN_VERSION, survey, uuid, make_devices};
   return &kModule;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <chrono>
+#include <algorithm>
 #include <functional>
 #include <string>
 #include <vector>
@@ -17,20 +17,21 @@ struct Settings {
   std::vector<int> ordinals;  ///< Each replica's GPU: all different, or all the same.
   HardwareOptions::Cuda options{};
 
-  /// How long the replicas may take to connect and exchange known values. A step that makes no
-  /// progress for ten times as long is given up.
-  std::chrono::milliseconds link_time_limit{60'000};
-
   // Where the one replica here is a rank among processes: their link, which outlives it, and a
-  // broadcast from rank 0. A step is then given up after the link's timeout.
+  // broadcast from rank 0. A wait for the others is then given up after the link's timeout.
   Link* link = nullptr;
   std::function<void(std::span<char>)> broadcast{};
 };
 
+// Beside the network, a GPU with so much memory holds the outputs of a batch that is scored, and
+// batches that are being prepared. Both follow from its size, not from what is free, since cuBLAS's
+// bits depend on a batch's rows.
+constexpr Index scoring_bytes(Index memory) { return std::min<Index>(memory / 32, 1 << 27); }
+constexpr Index preparing_bytes(Index memory) { return std::min<Index>(memory / 32, 1 << 27); }
+
 struct Module {
   const char* version;  ///< Must be the library's: they share C++ types.
   GpuSurvey (*survey)();
-  double (*free_memory)(int ordinal);
   std::string (*uuid)(int ordinal);  ///< Unlike the ordinal, it is the same in every process.
   std::vector<Device> (*make_devices)(const Settings& settings);
 };

@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <cstdlib>
+#include <thread>
 
 #include "backend/cuda/exchange_stream.hpp"
 #include "backend/cuda/phase.hpp"
@@ -20,21 +21,26 @@ constexpr std::string_view kRemedy =
 /// The communicator does not block, so that a rank can always leave a call and abort.
 class NcclCollective final : public Collective {
  public:
-  NcclCollective(std::shared_ptr<Queue> queue, Shard place, const NcclId& id,
-                 std::chrono::milliseconds time_limit, Link* link)
+  NcclCollective(std::shared_ptr<Queue> queue, Shard place, const NcclId& id, double timeout,
+                 Link* link)
       : Collective(place.rank, place.replicas),
         queue_(std::move(queue)),
         id_(id),
-        time_limit_(time_limit),
+        timeout_(timeout),
+        time_limit_(timeout / 10),
         link_(link) {}
 
   ~NcclCollective() override {
     queue_->watch = nullptr;
+    queue_->bind_to_release();
+    const Phase phase("disconnect");
     if (communicator_ != nullptr) ncclCommDestroy(communicator_);
   }
 
   void connect() override {
+    if (communicator_ != nullptr) return;
     queue_->bind();
+    const Phase phase("connect");
     // Not a local: freeing it waits for the GPU, which after a failure only an abort releases.
     auto* values =
         reinterpret_cast<float*>(known_values_.make_room(bytes_of<float>(size() * kPartFloats)));
@@ -45,16 +51,20 @@ class NcclCollective final : public Collective {
     complete(ncclCommInitRankConfig(&communicator_, size(), std::bit_cast<ncclUniqueId>(id_),
                                     rank(), &config));
     exchange_known_values(values);
-    time_limit_ = link_ == nullptr ? 10 * time_limit_ : Seconds(link_->timeout());
+    time_limit_ = Seconds(link_ == nullptr ? timeout_ : link_->timeout());
   }
 
-  void abort() noexcept override {
-    queue_->cancel();
+  // The last rank's abort waits with no limit for CUDA to release every graph, which a GPU that has
+  // faulted may never do. So the cause is shown first, and the watchdog bounds the wait.
+  void abort(std::string_view cause) noexcept override {
+    if (queue_->cancel(cause)) tell_now(fmt::format("Stopping the GPUs, because: {}", cause));
+    queue_->bind_to_release();
+    const Phase phase("abort exchanges");
     if (communicator_ != nullptr) ncclCommAbort(std::exchange(communicator_, nullptr));
   }
 
  private:
-  using Seconds = std::chrono::duration<double>;
+  using Seconds = Queue::Seconds;
 
   /// Enough to leave NCCL's small-message protocol behind.
   static constexpr Index kPartFloats = 1 << 16;
@@ -69,9 +79,13 @@ class NcclCollective final : public Collective {
     cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
     check(cudaStreamIsCapturing(queue_->stream(), &capture));
     follow(stream_.get(), queue_->stream(), stream_.ready(pending));
-    if (capture == cudaStreamCaptureStatusNone) queue_->meet();
-    complete(launch(exchange, values));
-    if (capture == cudaStreamCaptureStatusNone) queue_->meet();
+    if (capture == cudaStreamCaptureStatusNone) {
+      queue_->meet();
+      complete(launch(exchange, values));
+      queue_->meet();
+    } else {
+      complete_in_capture(launch(exchange, values));
+    }
     check(cudaEventRecord(stream_.done(pending).get(), stream_.get()));
     return pending;
   }
@@ -103,6 +117,12 @@ class NcclCollective final : public Collective {
     if (!is_over(status)) queue_->poll([this] { return is_over(present_status()); });
   }
 
+  /// NCCL's thread is then editing the graph, which an exception would destroy under it. That needs
+  /// no peer, so a cancellation can wait for it. The watchdog bounds the wait.
+  void complete_in_capture(ncclResult_t status) const {
+    for (; !is_over(status); status = present_status()) std::this_thread::yield();
+  }
+
   ncclResult_t present_status() const {
     ncclResult_t status = ncclSuccess;
     const ncclResult_t query = ncclCommGetAsyncError(communicator_, &status);
@@ -116,7 +136,7 @@ class NcclCollective final : public Collective {
          ncclGetLastError(communicator_), kRemedy);
   }
 
-  void watch(std::chrono::steady_clock::duration waited) const {
+  void watch(Seconds waited) const {
     if (communicator_ == nullptr) return;
     // NCCL need not notice that a process has failed. In the first second the exchange may still be
     // one that it took part in.
@@ -157,16 +177,29 @@ class NcclCollective final : public Collective {
 
   std::shared_ptr<Queue> queue_;
   NcclId id_;
-  Seconds time_limit_;
+  double timeout_;
+  Seconds time_limit_;  ///< of a wait: a tenth of that until the links have been tested
   Link* link_;
   ExchangeStream stream_;
   DeviceBuffer known_values_;
   ncclComm_t communicator_ = nullptr;
 };
 
+// NCCL reads these on threads of its own, so they are set before its first call. A user's own
+// settings stand.
+void set_nccl_defaults() {
+  // Sums inside an NVLink switch can differ from run to run.
+  setenv("NCCL_NVLS_ENABLE", "0", 0);
+  // Mixing adds events to each captured exchange, and has been tied to hangs. It is not needed:
+  // graphs are launched on one stream, and each pass drains before the next uncaptured call.
+  setenv("NCCL_GRAPH_MIXING_SUPPORT", "0", 0);
+}
+
 }  // namespace
 
 NcclId make_nccl_id() {
+  set_nccl_defaults();
+  const Phase phase("connect");
   ncclUniqueId id;
   if (const ncclResult_t status = ncclGetUniqueId(&id); status != ncclSuccess) {
     fail("NCCL cannot start: {}. NCCL_DEBUG=INFO tells more.", ncclGetErrorString(status));
@@ -175,12 +208,11 @@ NcclId make_nccl_id() {
 }
 
 std::unique_ptr<Collective> make_nccl_collective(std::shared_ptr<Queue> queue, Shard place,
-                                                 const NcclId& id,
-                                                 std::chrono::milliseconds time_limit, Link* link) {
-  // Sums inside an NVLink switch can differ from run to run. A user's own setting stands.
-  setenv("NCCL_NVLS_ENABLE", "0", 0);
+                                                 const NcclId& id, double timeout, Link* link) {
+  set_nccl_defaults();
   queue->bind();
-  return std::make_unique<NcclCollective>(std::move(queue), place, id, time_limit, link);
+  const Phase phase("start");
+  return std::make_unique<NcclCollective>(std::move(queue), place, id, timeout, link);
 }
 
 std::vector<std::unique_ptr<Collective>> make_nccl_collectives(
@@ -192,7 +224,7 @@ std::vector<std::unique_ptr<Collective>> make_nccl_collectives(
   if (link != nullptr) settings.broadcast(id);
   std::vector<std::unique_ptr<Collective>> ends;
   for (const std::shared_ptr<Queue>& queue : queues) {
-    ends.push_back(make_nccl_collective(queue, place, id, settings.link_time_limit, link));
+    ends.push_back(make_nccl_collective(queue, place, id, settings.options.timeout, link));
     ++place.rank;
   }
   return ends;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <chrono>
 #include <memory>
 #include <vector>
 
@@ -22,8 +21,7 @@ NcclId make_nccl_id();
 
 /// One end, for ranks that may be in different processes.
 std::unique_ptr<Collective> make_nccl_collective(std::shared_ptr<Queue> queue, Shard place,
-                                                 const NcclId& id,
-                                                 std::chrono::milliseconds time_limit,
+                                                 const NcclId& id, double timeout,
                                                  Link* link = nullptr);
 
 }  // namespace sparsetrain::cuda

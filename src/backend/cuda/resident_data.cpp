@@ -3,27 +3,25 @@
 #include <vector>
 
 namespace sparsetrain::cuda {
-namespace {
 
-void carve_matrix(Carver& carver, const SparseMatrix& matrix, Csr& view) {
-  carver.take(view.offsets, matrix.rows + 1);
-  carver.take(view.indices, matrix.nonzeros());
-  carver.take(view.values, matrix.nonzeros());
+void carve_matrix(Carver& carver, Index rows, Index nonzeros, Csr& view) {
+  carver.take(view.offsets, rows + 1);
+  carver.take(view.indices, nonzeros);
+  carver.take(view.values, nonzeros);
 }
-
-}  // namespace
 
 Index ResidentMatrix::growth(const SparseMatrix& matrix) const {
   Carver measure;
   Csr unused{};
-  carve_matrix(measure, matrix, unused);
+  carve_matrix(measure, matrix.rows, matrix.nonzeros(), unused);
   return memory_.growth(measure.bytes());
 }
 
 void ResidentMatrix::take(const Queue& queue, const SparseMatrix& matrix) {
   if (holds(matrix)) return;
   identity_ = 0;
-  carve(memory_, [&](Carver& carver) { carve_matrix(carver, matrix, view_); });
+  carve(memory_,
+        [&](Carver& carver) { carve_matrix(carver, matrix.rows, matrix.nonzeros(), view_); });
   queue.upload(std::as_bytes(std::span(matrix.offsets.data(), matrix.rows + 1)), view_.offsets);
   queue.upload(std::as_bytes(std::span(matrix.indices.data(), matrix.nonzeros())), view_.indices);
   queue.upload(std::as_bytes(std::span(matrix.values.data(), matrix.nonzeros())), view_.values);

@@ -7,6 +7,8 @@
 
 namespace sparsetrain::cuda {
 
+void carve_matrix(Carver& carver, Index rows, Index nonzeros, Csr& view);
+
 /// A copy of one matrix in device memory.
 class ResidentMatrix {
  public:

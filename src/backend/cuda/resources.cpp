@@ -3,25 +3,38 @@
 #include "base/errors.hpp"
 
 namespace sparsetrain::cuda {
+namespace {
 
-void check(cudaError_t status) {
-  if (status == cudaSuccess) return;
-  cudaGetLastError();  // CUB would take it for a fault of its own.
-  int ordinal = 0;
-  cudaGetDevice(&ordinal);
-  const char* remedy =
-      status == cudaErrorMemoryAllocation
-          ? "Use narrower layers or a smaller --batch-size, or free the GPU of other jobs."
-      : status == cudaErrorNoKernelImageForDevice
-          ? "Build again, with this GPU in CMAKE_CUDA_ARCHITECTURES."
-          : "Check the GPU with nvidia-smi, or use --device cpu.";
-  fail("GPU {}: {} ({}). {}", ordinal, cudaGetErrorString(status), cudaGetErrorName(status),
-       remedy);
+const char* remedy_for(cudaError_t status) {
+  switch (status) {
+    case cudaErrorMemoryAllocation:
+      return "Use narrower layers or a smaller --batch-size, free the GPU of other jobs, or use "
+             "--device cpu.";
+    case cudaErrorDevicesUnavailable:
+      return "nvidia-smi shows what holds it. Choose another with CUDA_VISIBLE_DEVICES, or use "
+             "--device cpu.";
+    case cudaErrorNoKernelImageForDevice:
+    case cudaErrorUnsupportedPtxVersion:
+      return "Build again with this GPU in CMAKE_CUDA_ARCHITECTURES, or use --device cpu.";
+    default:
+      return "Check the GPU with nvidia-smi, or use --device cpu.";
+  }
 }
 
-Stream make_stream() {
+}  // namespace
+
+void check(cudaError_t status, int ordinal) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // CUB would take it for a fault of its own.
+  if (ordinal < 0 && cudaGetDevice(&ordinal) != cudaSuccess) ordinal = 0;
+  fail("GPU {}: {} ({}). {}", ordinal, cudaGetErrorString(status), cudaGetErrorName(status),
+       remedy_for(status));
+}
+
+Stream make_stream(Priority priority) {
   cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking,
+                                     priority == Priority::kHigh ? -1 : 0));
   return Stream(stream);
 }
 
@@ -32,6 +45,7 @@ Event make_event() {
 }
 
 Graph capture(cudaStream_t stream, const std::function<void()>& work) {
+  const Phase phase("capture graph");
   // The global mode would also forbid calls on the other replicas' threads.
   check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
   std::exception_ptr failure;
@@ -46,8 +60,10 @@ Graph capture(cudaStream_t stream, const std::function<void()>& work) {
   if (failure) std::rethrow_exception(failure);
   check(status);
   cudaGraphExec_t executable = nullptr;
-  check(cudaGraphInstantiate(&executable, graph.get(), 0));
-  return Graph(executable);
+  check(cudaGraphInstantiate(&executable, graph.get(), cudaGraphInstantiateFlagUseNodePriority));
+  Graph ready(executable);
+  check(cudaGraphUpload(executable, stream));
+  return ready;
 }
 
 void follow(cudaStream_t follower, cudaStream_t leader, const Event& event) {

@@ -7,19 +7,21 @@
 #include <memory>
 #include <type_traits>
 
+#include "backend/cuda/phase.hpp"
 #include "base/arithmetic.hpp"
 
 // One move-only owner for each kind of CUDA resource. Makers throw; destructors never do.
 
 namespace sparsetrain::cuda {
 
-/// Throws an Error that names the current GPU and, where one is known, the remedy.
-void check(cudaError_t status);
+/// Throws an Error that names the GPU, by default the current one, and the remedy.
+void check(cudaError_t status, int ordinal = -1);
 
 template <auto kDestroy>
 struct Destroy {
   template <class T>
   void operator()(T* resource) const noexcept {
+    const Phase phase("release");
     kDestroy(resource);
   }
 };
@@ -31,14 +33,24 @@ using Stream = Owner<cudaStream_t, cudaStreamDestroy>;
 using Event = Owner<cudaEvent_t, cudaEventDestroy>;
 using Graph = Owner<cudaGraphExec_t, cudaGraphExecDestroy>;
 
-Stream make_stream();
+/// A table's kernels fill the GPU, so short work that runs beside them must go first.
+enum class Priority { kNormal, kHigh };
+
+Stream make_stream(Priority priority);
 Event make_event();
 
-/// What `work` queues on the stream, and on streams that it forks and joins, as a graph.
+/// What `work` queues on the stream, and on streams that it forks and joins, as a graph that is
+/// uploaded, so that its first launch has nothing left to set up.
 Graph capture(cudaStream_t stream, const std::function<void()>& work);
 
 /// Makes later work on `follower` wait for the work that is now on `leader`.
 void follow(cudaStream_t follower, cudaStream_t leader, const Event& event);
+
+/// Queues a copy between device and pinned memory, either way.
+template <class T>
+void copy_async(const T* from, Index count, T* to, cudaStream_t stream) {
+  if (count > 0) check(cudaMemcpyAsync(to, from, bytes_of<T>(count), cudaMemcpyDefault, stream));
+}
 
 Index free_device_bytes();
 
@@ -49,6 +61,7 @@ class Buffer {
   /// The contents are lost if it has to grow.
   std::byte* make_room(Index bytes) {
     if (bytes > bytes_) {
+      const Phase phase("allocate");
       *this = {};
       void* memory = nullptr;
       check(kAllocate(&memory, bytes));

@@ -1,7 +1,5 @@
 #include "backend/cuda/table_passes.hpp"
 
-#include "backend/cuda/phase.hpp"
-
 namespace sparsetrain::cuda {
 
 TablePasses::TablePasses(const Queue& queue, SparseKernels kernels) : queue_(queue) {
@@ -10,10 +8,11 @@ TablePasses::TablePasses(const Queue& queue, SparseKernels kernels) : queue_(que
   columns_product_.emplace(queue);
 }
 
-void TablePasses::begin_pass(const NetworkView& network, Purpose purpose, const Batch& batch) {
+void TablePasses::begin_pass(const NetworkView& network, const Pass& pass, const Batch& batch) {
   network_ = &network;
   batch_ = &batch;
-  training_ = purpose == Purpose::kTrain;
+  training_ = pass.purpose == Purpose::kTrain;
+  mean_length_ = pass.most_nonzeros / pass.batches.batch_size / table().ownership.owners;
   measured_.reset();
   if (rows_product_) rows_product_->plan(lines().most, batch.capacity, table());
   if (!training_) return;
@@ -38,16 +37,12 @@ void TablePasses::forward(Outputs outputs) const {
                .width = table().width,
                .state = network_->state};
   }
-  // Scoring must leave the table as it is, so there idle rows catch up in the gather alone.
-  const bool drifting = network_->has_idle_rows() && !training_;
-  if (network_->has_idle_rows() && training_) {
-    check(catch_up_columns(launch, *batch_, table(), network_->state));
+  // cuSPARSE needs idle rows caught up in place, and scoring must leave the table as it is.
+  if (!rows_product_ || (network_->has_idle_rows() && !training_)) {
+    return check(gather_rows(launch, lines(), mean_length_, table(), outputs));
   }
-  if (rows_product_ && !drifting) {
-    check(finish_outputs(launch, rows_product_->multiply(lines()), outputs));
-  } else {
-    check(gather_rows(launch, lines(), table(), drifting, outputs));
-  }
+  if (network_->has_idle_rows()) check(catch_up_columns(launch, *batch_, table(), network_->state));
+  check(finish_outputs(launch, rows_product_->multiply(lines()), outputs));
 }
 
 void TablePasses::gradients(Sink sink, Measuring measuring) {

@@ -14,7 +14,7 @@ class TablePasses {
   TablePasses(const Queue& queue, SparseKernels kernels);
 
   /// `batch` is whichever is current. It and the network outlive the pass.
-  void begin_pass(const NetworkView& network, Purpose purpose, const Batch& batch);
+  void begin_pass(const NetworkView& network, const Pass& pass, const Batch& batch);
 
   /// A sharded table's sums go to NetworkView::table_sums, and not to `outputs`.
   void forward(Outputs outputs) const;
@@ -31,6 +31,7 @@ class TablePasses {
   const NetworkView* network_ = nullptr;
   const Batch* batch_ = nullptr;
   bool training_ = false;
+  Index mean_length_ = 0;  ///< of the rows that it gathers
 
   DeviceBuffer memory_;
   float* chunk_sums_ = nullptr;

@@ -14,6 +14,12 @@ if(SPARSETRAIN_NVCC)
 
   add_executable(nccl_rank nccl_rank_main.cpp)
   target_link_libraries(nccl_rank PRIVATE cuda_test_parts sparsetrain_cuda_objects)
+
+  add_test(NAME disassembly WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND
+    ${SPARSETRAIN_PYTHON} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/test_disassembly.py)
+  list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
+  set_property(TEST disassembly PROPERTY ENVIRONMENT
+    CUDA_MODULE=$<TARGET_FILE:sparsetrain_cuda> "CUDA_ARCHITECTURES=${architectures}")
 endif()
 
 if(SPARSETRAIN_CUDA_DOUBLE)

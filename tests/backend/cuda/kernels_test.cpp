@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "backend/cpu/cpu_devices.hpp"
-#include "backend/cuda/queue.hpp"
+#include "backend/cuda/batch_feed.hpp"
 #include "data/reorder.hpp"
 #include "reference/formats.hpp"
 #include "tests/support/job.hpp"
@@ -44,6 +44,77 @@ TEST(CudaKernels, TallBatchesAreNormalisedAsInFloat64) {
   Job job{{.rows = 700, .features = 20, .hidden = {12, 5}, .norm = Norm::kBatch}, kPlainSgd};
   job.batch_size = 600;
   expect_float64s_outcome(job);
+}
+
+// Four outputs or fewer are multiplied inside the loss kernel, by a team that suits the layer
+// before.
+TEST(CudaKernels, NarrowLastLayersFollowFloat64) {
+  for (const auto& [hidden, classes] : {std::pair{std::vector<Index>{1}, 4},
+                                        {{5, 132}, 2},
+                                        {{3, 301}, 3},
+                                        {{4, 1028}, 4},
+                                        {{8, 8}, 5}}) {
+    SCOPED_TRACE(hidden.back());
+    Job job{{.rows = 5,
+             .features = 20,
+             .hidden = hidden,
+             .classes = classes,
+             .activation = Activation::kGelu,
+             .dropout = 0.2F},
+            kPlainSgd};
+    job.batch_size = 3;
+    expect_float64s_outcome(job);
+  }
+}
+
+// The columns begin and end inside chunks and runs, and the first holds several runs.
+TEST(CudaKernels, HotColumnsAreSummedAsInFloat64) {
+  for (const FirstLayer path : {FirstLayer::kDense, FirstLayer::kTouched}) {
+    for (const Index width : {3, 8}) {
+      Job job{{.rows = 1700, .features = 30, .most_nonzeros = 12, .hidden = {}, .classes = width},
+              kPlainSgd};
+      job.optimizer.first_layer = path;
+      job.batch_size = 1500;
+      expect_float64s_outcome(job);
+    }
+  }
+}
+
+// The fullest batch decides how many warps gather a row, and how many batches are sorted together.
+TEST(CudaKernels, TheRoomForABatchChangesNoBit) {
+  const Problem problem({.rows = 70, .features = 300, .most_nonzeros = 20, .hidden = {8}});
+  const auto train_with_room_for = [&](Index nonzeros) {
+    Mirrored engine(targets().front().make_devices(1), problem.network,
+                    Training{{.first_layer = FirstLayer::kTouched}}, Edited());
+    Batches batches = problem.batches(10);
+    batches.known_most_nonzeros = nonzeros;
+    engine.train(batches);
+    return flatten(problem.network, engine);
+  };
+  ASSERT_LT(problem.batches(10).most_nonzeros(), 160);
+  EXPECT_EQ(train_with_room_for(0), train_with_room_for(700));
+}
+
+// A sort's key holds the batch and the slot, so here two batches fill its 32 bits.
+TEST(CudaKernels, TheLargestTablesColumnsAreListed) {
+  constexpr std::int32_t kLast = std::numeric_limits<std::int32_t>::max() - 1;
+  const std::vector<std::int32_t> rows{0, 1, 2, 3, 4, 5, 6, 7, 8, 9};
+  std::vector<std::int32_t> columns;
+  for (const std::int32_t row : rows) columns.push_back(row % 2 == 0 ? kLast - row / 4 : row);
+  const SparseMatrix matrix = group_by_row(10, kLast + 1, rows, columns, std::vector<float>(10, 1));
+  std::int32_t never_read = 0;
+  const NetworkView network{
+      .layers = {{.weights = {.last_steps = &never_read, .rows = kLast + 1}}}};
+  const Pass pass{.batches = {{&matrix, &matrix}, rows, 2}, .most_nonzeros = 2, .most_targets = 2};
+  const cuda::Queue queue(0, std::make_shared<cuda::QueueGroup>(1, 600));
+  cuda::BatchFeed feed(queue, {}, 1);
+  feed.plan(network, pass);
+  feed.start();
+  for (Index batch = 0; batch < 5; ++batch) {
+    std::array<std::int32_t, 2> slots{};
+    queue.download(feed.side(feed.prepare(batch)).slots, std::as_writable_bytes(std::span(slots)));
+    EXPECT_EQ(slots, (std::array{columns[2 * batch + 1], columns[2 * batch]}));
+  }
 }
 
 /// Row r has a target in every (r + 1)^3-th column, so rows run from full to nearly empty.
@@ -122,7 +193,7 @@ TEST(CudaKernels, SixteenBitOperandsAreRoundedToNearestEven) {
     }
   }
   const Index count = std::ssize(values);
-  const cuda::Queue queue(0, std::make_shared<Barrier>(1));
+  const cuda::Queue queue(0, std::make_shared<cuda::QueueGroup>(1, 600));
   cuda::DeviceBuffer floats;
   cuda::DeviceBuffer halves;
   queue.upload(std::as_bytes(std::span(values)), floats.make_room(4 * count));

@@ -12,9 +12,11 @@
 namespace sparsetrain::testing {
 
 float train_as_rank(int ordinal, Shard place, const cuda::NcclId& id, bool graphs) {
-  const auto queue = std::make_shared<cuda::Queue>(ordinal, std::make_shared<Barrier>(1));
+  constexpr double kTimeout = 300;
+  const auto queue =
+      std::make_shared<cuda::Queue>(ordinal, std::make_shared<cuda::QueueGroup>(1, kTimeout));
   Device device{cuda::make_backend(queue, {.graphs = graphs}, place.replicas),
-                cuda::make_nccl_collective(queue, place, id, std::chrono::seconds(30))};
+                cuda::make_nccl_collective(queue, place, id, kTimeout)};
   device.collective->connect();
   float largest = 0;
   // With batch norm and clipping, a step also has exchanges in its middle.

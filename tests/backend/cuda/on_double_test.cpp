@@ -6,10 +6,13 @@
 #include <cuda_double/control.hpp>
 #include <future>
 
+#include "api/device_check.hpp"
 #include "backend/cuda/module.hpp"
+#include "data/reorder.hpp"
 #include "tests/backend/cuda/nccl_rank.hpp"
 #include "tests/support/job.hpp"
 #include "tests/support/weights.hpp"
+#include "train/fit_loop.hpp"
 #include "train/mirrored.hpp"
 
 namespace sparsetrain::testing {
@@ -68,24 +71,60 @@ cuda_double::Counts counts_of_ten_steps(const cuda::Settings& settings, const Jo
           added(&Counts::blocking_waits),  added(&Counts::tensor_core_products)};
 }
 
+/// The layers of two of the benchmarks' workloads, on few rows and features.
+Job click_shape() {
+  return {.sizes = {.rows = 16, .hidden = {128, 64}, .classes = 2, .activation = Activation::kRelu},
+          .optimizer = {.first_layer = FirstLayer::kTouched},
+          .batch_size = 4};
+}
+
+Job recsys_shape(Index outputs) {
+  Job job = click_shape();
+  job.sizes = {.rows = 16,
+               .hidden = {128},
+               .classes = outputs,
+               .activation = Activation::kRelu,
+               .loss = Loss::kSigmoid};
+  return job;
+}
+
+Index longest_path(const Job& job, const std::vector<int>& ordinals = {0}) {
+  cuda_double::reset(kMachine);
+  const Problem problem = job.problem();
+  Mirrored engine(sparsetrain_cuda_module()->make_devices({ordinals}), problem.network,
+                  job.training(), InitialWeights(0), Placement::kSharded, job.precision);
+  engine.train(EpochBatches(job, problem, 0).get());
+  return cuda_double::counts().longest_graph_path;
+}
+
 // docs/gpus.md gives these figures.
-TEST(CudaStep, LaunchesWhatIsDocumented) {
-  const auto launches = [](const auto& change, bool graphs = false) {
-    Job job = fifteen_steps();
+TEST(CudaStep, HasTheDocumentedLongestPath) {
+  const auto of_click_with = [](const auto& change) {
+    Job job = click_shape();
     change(job);
-    const cuda_double::Counts counts = counts_of_ten_steps({{0}, {.graphs = graphs}}, job);
-    return std::array{counts.kernel_launches, counts.library_calls, counts.graph_launches};
+    return longest_path(job);
   };
-  using ::testing::ElementsAre;
-  EXPECT_THAT(launches([](Job&) {}, true), ElementsAre(10, 0, 20));
-  EXPECT_THAT(launches([](Job&) {}), ElementsAre(150, 120, 0));
-  EXPECT_THAT(launches([](Job& job) { job.optimizer.first_layer = FirstLayer::kDense; }),
-              ElementsAre(130, 110, 0));
-  EXPECT_THAT(launches([](Job& job) { job.sizes.norm = Norm::kLayer; }), ElementsAre(210, 120, 0));
-  EXPECT_THAT(launches([](Job& job) { job.sizes.norm = Norm::kBatch; }), ElementsAre(290, 100, 0));
-  EXPECT_THAT(launches([](Job& job) { job.precision = Precision::kBf16; }),
-              ElementsAre(170, 120, 0));
-  EXPECT_THAT(launches([](Job& job) { job.optimizer.clip_norm = 1; }), ElementsAre(190, 120, 0));
+  EXPECT_EQ(longest_path(click_shape()), 8);
+  EXPECT_EQ(longest_path(recsys_shape(400)), 8);
+  EXPECT_EQ(longest_path(click_shape(), {0, 1, 2, 3}), 11);
+  EXPECT_EQ(longest_path(recsys_shape(400), {0, 1, 2, 3}), 11);
+  EXPECT_EQ(of_click_with([](Job& job) { job.optimizer.first_layer = FirstLayer::kDense; }), 9);
+  EXPECT_EQ(of_click_with([](Job& job) { job.precision = Precision::kBf16; }), 9);
+  EXPECT_EQ(of_click_with([](Job& job) { job.optimizer.clip_norm = 1; }), 14);
+  EXPECT_EQ(of_click_with([](Job& job) { job.sizes.norm = Norm::kLayer; }), 15);
+  EXPECT_EQ(of_click_with([](Job& job) { job.sizes.norm = Norm::kBatch; }), 23);
+}
+
+TEST(CudaStep, TakesOneGraphAndOneKernelAndSortsManyBatchesAtOnce) {
+  const cuda_double::Counts counts = counts_of_ten_steps({{0}}, fifteen_steps());
+  EXPECT_EQ(counts.graph_launches, 10);
+  EXPECT_EQ(counts.kernel_launches, 10);
+  EXPECT_EQ(counts.library_calls, 0);
+
+  cuda_double::reset(kMachine);
+  const Problem problem({.rows = 130, .hidden = {}});
+  make_engine(problem, {{0}}).train(problem.batches(1));
+  EXPECT_EQ(cuda_double::counts().sorts, 3);
 }
 
 TEST(CudaStep, NeverAllocatesOrBlocks) {
@@ -110,7 +149,7 @@ TEST(CudaStep, NeverAllocatesOrBlocks) {
   }
 }
 
-// Two later layers have three products each. Bias gradients are not among them.
+// The middle layer has three products, and the narrow last one only its gradient.
 TEST(CudaPrecision, TakesTensorCoresWhereThereAreAnyAndGivesTheSameModelWhereNot) {
   using enum Precision;
   for (const Precision precision : {kFp32, kTf32, kBf16, kFp16}) {
@@ -125,8 +164,8 @@ TEST(CudaPrecision, TakesTensorCoresWhereThereAreAnyAndGivesTheSameModelWhereNot
     };
     const auto [amperes, on_ampere] = run_on(8, 0);
     const auto [turings, on_turing] = run_on(7, 5);
-    EXPECT_EQ(amperes, precision == kFp32 ? 0 : 60);
-    EXPECT_EQ(turings, precision == kFp16 ? 60 : 0);
+    EXPECT_EQ(amperes, precision == kFp32 ? 0 : 40);
+    EXPECT_EQ(turings, precision == kFp16 ? 40 : 0);
     EXPECT_TRUE(have_same_weights(on_turing, on_ampere));
   }
 }
@@ -145,7 +184,7 @@ TEST(CudaData, StaysOnTheDeviceWhereItFitsAndStreamsWhereNot) {
                      flatten(problem.network, engine));
   };
   const auto [resident_bytes, resident_weights] = second_epoch(kMachine.memory_per_device);
-  const auto [streamed_bytes, streamed_weights] = second_epoch((4 << 20) + data_bytes + 300'000);
+  const auto [streamed_bytes, streamed_weights] = second_epoch((8 << 20) + data_bytes + 500'000);
   EXPECT_LT(resident_bytes, data_bytes / 20);
   EXPECT_GT(streamed_bytes, data_bytes / 3);
   EXPECT_EQ(streamed_weights, resident_weights);
@@ -186,6 +225,112 @@ TEST(CudaData, WeightsThatChangeInPlaceAreSeen) {
   EXPECT_EQ(engine.train(problem.batches(50)).loss, 0);
 }
 
+Index bytes_downloaded(const std::function<void()>& work) {
+  const Index before = cuda_double::counts().device_to_host_bytes;
+  work();
+  return cuda_double::counts().device_to_host_bytes - before;
+}
+
+/// The bytes that come to the host in the third and fourth epochs of a fit that improves in each.
+Index bytes_between_epochs(const Job& job, const std::vector<int>& ordinals) {
+  const Problem problem = job.problem();
+  const Rows rows{problem.examples(), problem.order};
+  std::vector<Index> bytes;
+  const FitOptions options{.epochs = 4, .batch_size = 8, .on_epoch = [&](const Epoch&) {
+                             bytes.push_back(cuda_double::counts().device_to_host_bytes);
+                           }};
+  const FitTask task({.training = problem.batches(8), .validation = rows}, options, problem.network,
+                     job.optimizer);
+  Mirrored engine(sparsetrain_cuda_module()->make_devices({ordinals}), problem.network,
+                  job.training(), InitialWeights(0), Placement::kSharded);
+  FitState state;
+  EXPECT_EQ(run_fit(engine, job.training(), job.precision, task, state, nullptr).best_epoch, 4);
+  return bytes[3] - bytes[1];
+}
+
+TEST(CudaDownloads, NoWeightsComeBetweenEpochsWhereTheBestFitOnTheDevice) {
+  Job penalised = click_shape();
+  penalised.objective = {.l2 = 1e-4, .penalize = Penalize::kTouched};
+  for (const Job& job : {click_shape(), penalised, recsys_shape(400)}) {
+    // The smallest matrix that matters has 32 kB.
+    EXPECT_LT(bytes_between_epochs(job, {0}), 12'000);
+    EXPECT_LT(bytes_between_epochs(job, {0, 1, 2, 3}), 24'000);
+  }
+  Job wide = click_shape();
+  wide.sizes.features = 4000;
+  const Index table_bytes = bytes_of<float>(wide.sizes.features * 128);
+  cuda_double::reset(
+      {.memory_per_device = static_cast<std::size_t>((8 << 20) + 4 * table_bytes + 500'000),
+       .compute_major = 8});
+  EXPECT_GT(bytes_between_epochs(wide, {0}), 2 * table_bytes);
+}
+
+TEST(CudaDownloads, NoMetricBringsAWideRowsLogits) {
+  Job job = recsys_shape(40'000);
+  job.sizes.rows = 4;
+  job.sizes.hidden = {4};
+  const Problem problem = job.problem();
+  Mirrored engine(sparsetrain_cuda_module()->make_devices({{0}}), problem.network, std::nullopt,
+                  InitialWeights(0));
+  // Rows with a few labels, as a recommender has.
+  const SparseMatrix labels =
+      group_by_row(4, 40'000, std::vector{0, 0, 1, 2, 3}, std::vector{5, 39'999, 7, 7, 20'000},
+                   std::vector<float>(5, 1));
+  const Rows rows{{&problem.features, &labels}, problem.order};
+  const auto bytes_for = [&](std::vector<std::string> names) {
+    return bytes_downloaded(
+        [&] { Metrics(std::move(names), problem.network).evaluate(engine, rows, true); });
+  };
+  EXPECT_LT(bytes_for({"precision@1", "recall@20", "ndcg@20", "log_loss", "accuracy"}), 4 * 256);
+  EXPECT_LT(bytes_for({"auc"}), bytes_of<std::uint64_t>(40'000) + 4 * 256) << "one count an output";
+}
+
+// This GPU is so small that the rows take seven batches, whose answers take turns in two buffers.
+TEST(CudaDownloads, ManyBatchesGiveTheScoresOfOne) {
+  const Problem problem(
+      {.rows = 600, .features = 40, .hidden = {2000}, .classes = 40, .loss = Loss::kSigmoid});
+  const auto scores_with = [&](std::size_t memory) {
+    cuda_double::reset({.memory_per_device = memory, .compute_major = 8});
+    Mirrored engine(sparsetrain_cuda_module()->make_devices({{0, 1}}), problem.network,
+                    std::nullopt, InitialWeights(0));
+    return Metrics({"ndcg@2", "log_loss"}, problem.network)
+        .evaluate(engine, {problem.examples(), problem.order}, true)
+        .metrics;
+  };
+  const auto expected = scores_with(kMachine.memory_per_device);
+  EXPECT_EQ(cuda_double::counts().graph_launches, 0);
+  EXPECT_EQ(scores_with(12 << 20), expected);
+  EXPECT_EQ(cuda_double::counts().graph_launches, 2 * 6);
+}
+
+TEST(CudaStartUpCheck, CatchesEachKernelThatIsPlantedWrong) {
+  for (const Job& job : {click_shape(), recsys_shape(40)}) {
+    const Network network = job.problem().network;
+    const EnginePlan plan{network, Placement::kMirrored, job.training()};
+    const auto check_with_wrong = [&](Index kernel) {
+      cuda_double::reset(kMachine);
+      cuda_double::spoil_kernel(kernel);
+      std::vector<Device> devices = sparsetrain_cuda_module()->make_devices({{0}});
+      try {
+        check_devices(devices, plan, Precision::kFp32);
+        return std::string();
+      } catch (const Error& error) {
+        return std::string(error.what());
+      }
+    };
+    EXPECT_EQ(check_with_wrong(0), "");
+    EXPECT_GT(cuda_double::counts().graph_launches, 0);
+    int planted = 0;
+    for (Index kernel = cuda_double::counts().distinct_kernels; kernel > 0; --kernel) {
+      const std::string message = check_with_wrong(kernel);
+      if (cuda_double::counts().spoiled_stores == 0) continue;
+      ++planted;
+      EXPECT_THAT(message, HasSubstr("the start-up check failed")) << kernel;
+    }
+    EXPECT_GE(planted, 7);
+  }
+}
+
 TEST(CudaFaults, ALinkThatCorruptsIsNamedAtStartUp) {
   cuda_double::break_link(2, cuda_double::LinkFault::kWrongValues);
   EXPECT_THAT(
@@ -199,8 +344,7 @@ TEST(CudaFaults, ALinkThatHangsEndsTheRunAtStartUpOrLater) {
     cuda_double::reset(kMachine);
     cuda_double::break_link(1, cuda_double::LinkFault::kHang, exchange);
     const Problem problem({});
-    const cuda::Settings settings{.ordinals = {0, 1},
-                                  .link_time_limit = std::chrono::milliseconds(100)};
+    const cuda::Settings settings{{0, 1}, {.timeout = 2}};
     EXPECT_THAT(
         [&] { make_engine(problem, settings).train(problem.batches(5)); },
         ThrowsMessage<Error>(AllOf(HasSubstr("no answer"), HasSubstr("NCCL_P2P_DISABLE=1"))));
@@ -223,7 +367,7 @@ TEST(CudaFaults, AFaultOnOneGpuStopsAllWithItsCause) {
 }
 
 TEST(CudaFaults, AFullGpuStopsAllWithTheRemedy) {
-  cuda_double::reset({.memory_per_device = 8 << 20, .compute_major = 8});
+  cuda_double::reset({.memory_per_device = 12 << 20, .compute_major = 8});
   EXPECT_THAT([] { make_engine(Problem({.features = 100'000}), {{0, 1}}); },
               ThrowsMessage<Error>(HasSubstr("narrower layers")));
 }

@@ -22,9 +22,14 @@ extern "C" int cuInit(unsigned /*flags*/) {
       .compute_major = static_cast<int>(setting("PRETEND_COMPUTE_MAJOR", 8)),
       .driver_version = static_cast<int>(setting("PRETEND_DRIVER", 13000)),
       .first_gpu = static_cast<int>(setting("PRETEND_FIRST_GPU", 0)),
-      .network = std::getenv("PRETEND_NETWORK")};
+      .network = std::getenv("PRETEND_NETWORK"),
+      .is_busy = setting("PRETEND_BUSY", 0) != 0,
+      .lacks_kernel_image = setting("PRETEND_NO_IMAGE", 0) != 0};
   cuda_double::reset(machine);
   cuda_double::fail_kernel(0, setting("PRETEND_FAILING_KERNEL", 0));
+  cuda_double::hang_kernel(0, setting("PRETEND_HANGING_KERNEL", 0));
+  cuda_double::spoil_kernel(setting("PRETEND_WRONG_KERNEL", 0));
+  if (const char* name = std::getenv("PRETEND_HANGING_CALL")) cuda_double::hang_call(name);
   constexpr int kNoDevice = 100;
   return machine.devices == 0 ? kNoDevice : 0;
 }

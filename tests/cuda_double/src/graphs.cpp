@@ -1,4 +1,6 @@
 // Stream capture and graph replay.
+#include <algorithm>
+
 #include "streams.hpp"
 
 namespace cuda_double {
@@ -22,6 +24,16 @@ bool all_lead_to(const std::vector<GraphNode>& nodes, const Frontier& end) {
     for (const TaskId earlier : nodes[node].after) reached[earlier] = true;
   }
   return true;
+}
+
+std::int64_t longest_path(const std::vector<GraphNode>& nodes) {
+  std::vector<std::int64_t> lengths;
+  for (const GraphNode& node : nodes) {
+    std::int64_t before = 0;
+    for (const TaskId earlier : node.after) before = std::max(before, lengths[earlier]);
+    lengths.push_back(before + 1);
+  }
+  return lengths.empty() ? 0 : std::ranges::max(lengths);
 }
 
 // Returns a task that follows all the graph's work.
@@ -98,9 +110,22 @@ cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, std::si
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
                                  unsigned long long flags) {
   return runtime_call(__func__, [&] {
-    require(flags == 0, cudaErrorNotSupported, "the double has no instantiation flags");
+    require(flags == 0 || flags == cudaGraphInstantiateFlagUseNodePriority, cudaErrorNotSupported,
+            "the double has no other instantiation flags");
     require_healthy(Graphs::at(graph).device);
     *executable = Executables::add(Graphs::at(graph));
+    std::int64_t& longest = state<Counts>().longest_graph_path;
+    longest = std::max(longest, longest_path(Graphs::at(graph).nodes));
+  });
+}
+
+cudaError_t cudaGraphUpload(cudaGraphExec_t executable, cudaStream_t handle) {
+  return runtime_call(__func__, [&] {
+    const Stream& stream = local_stream(handle);
+    require(Executables::at(executable).device == stream.device, cudaErrorInvalidValue,
+            "the graph was captured on another device");
+    forbid_capture(stream.mark, cudaErrorStreamCaptureUnsupported, "the stream is capturing");
+    require_healthy(stream.device);
   });
 }
 

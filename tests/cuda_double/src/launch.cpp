@@ -1,6 +1,7 @@
 #include "cuda_double/launch.hpp"
 
 #include "asan.hpp"
+#include "cuda_double/intrinsics.hpp"
 #include "grid.hpp"
 #include "memory.hpp"
 #include "streams.hpp"
@@ -12,6 +13,18 @@ namespace {
 constexpr dim3 kLargestGrid(0x7FFFFFFF, 65535, 65535);
 constexpr dim3 kLargestBlock(1024, 1024, 64);
 constexpr std::pair kOldestCapability(7, 5);
+
+struct Kernels {
+  std::map<const void*, std::int64_t> numbers;  // From 1, in the order of their first launches.
+  std::int64_t spoiled = 0;
+};
+
+bool is_spoiled(const void* kernel) {
+  auto& [numbers, spoiled] = state<Kernels>();
+  const std::int64_t number = numbers.try_emplace(kernel, numbers.size() + 1).first->second;
+  state<Counts>().distinct_kernels = std::ssize(numbers);
+  return number == spoiled;
+}
 
 bool fits(dim3 size, dim3 largest) {
   return size.x >= 1 && size.y >= 1 && size.z >= 1 && size.x <= largest.x && size.y <= largest.y &&
@@ -29,7 +42,8 @@ void require_launchable(const cudaLaunchConfig_t& config) {
   require(config.dynamicSmemBytes == 0 && config.numAttrs == 0, cudaErrorNotSupported,
           "the double has neither dynamic shared memory nor launch attributes");
   const Machine& machine = state<Machine>();
-  if (std::pair(machine.compute_major, machine.compute_minor) < kOldestCapability) {
+  if (machine.lacks_kernel_image ||
+      std::pair(machine.compute_major, machine.compute_minor) < kOldestCapability) {
     fail(cudaErrorNoKernelImageForDevice);
   }
 }
@@ -53,16 +67,24 @@ std::vector<Extent> checked_pointers(const std::vector<const void*>& words, int 
 
 }  // namespace
 
-cudaError_t launch_threads(const cudaLaunchConfig_t& config,
+void spoil_kernel(std::int64_t nth) {
+  locked_call(__func__, [&] { state<Kernels>().spoiled = nth; });
+}
+
+cudaError_t launch_threads(const cudaLaunchConfig_t& config, const void* kernel,
                            const std::vector<const void*>& argument_words,
                            const std::function<void()>& thread) {
   return runtime_call("cudaLaunchKernelEx", [&] {
     Stream& stream = local_stream(config.stream);
     require_launchable(config);
     const int device = stream.device;
-    submit(stream, "a kernel", checked_pointers(argument_words, device), [device, config, thread] {
+    const bool spoiled = is_spoiled(kernel);
+    submit(stream, "a kernel", checked_pointers(argument_words, device), [=] {
       if (--device_at(device).kernels_until_failure == 0) fail(cudaErrorLaunchFailure);
+      if (--device_at(device).kernels_until_hang == 0) device_at(device).hangs = true;
+      spoils_stores = spoiled;
       run_grid(config.gridDim, config.blockDim, thread);
+      state<Counts>().spoiled_stores += std::exchange(stores_spoiled, 0);
       ++state<Counts>().kernels_run;
     });
     ++state<Counts>().kernel_launches;
@@ -93,6 +115,7 @@ cudaError_t launch_algorithm(void* storage, std::size_t& storage_bytes, cudaStre
       poison(storage, needed);
       run();
     });
+    if (std::string_view(algorithm.name).ends_with("SortPairs")) ++state<Counts>().sorts;
     ++state<Counts>().library_calls;
   });
 }

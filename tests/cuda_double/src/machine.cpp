@@ -22,6 +22,11 @@ struct Refusals {
   std::vector<std::string> texts;
 };
 
+struct HangingCall {
+  std::string name;
+  std::int64_t calls_until_hang = 0;
+};
+
 struct Draws {
   std::uint64_t count = 0;
 };
@@ -67,6 +72,7 @@ ErrorText describe(cudaError_t error) {
   DESCRIBE(cudaErrorInvalidPitchValue, "invalid pitch argument");
   DESCRIBE(cudaErrorInsufficientDriver,
            "CUDA driver version is insufficient for CUDA runtime version");
+  DESCRIBE(cudaErrorDevicesUnavailable, "CUDA-capable device(s) is/are busy or unavailable");
   DESCRIBE(cudaErrorNoDevice, "no CUDA-capable device is detected");
   DESCRIBE(cudaErrorInvalidDevice, "invalid device ordinal");
   DESCRIBE(cudaErrorNoKernelImageForDevice,
@@ -120,6 +126,16 @@ void fail_kernel(int device, std::int64_t nth) {
   device_at(device).kernels_until_failure = nth;
 }
 
+void hang_kernel(int device, std::int64_t nth) {
+  const std::lock_guard lock(the_lock);
+  device_at(device).kernels_until_hang = nth;
+}
+
+void hang_call(const std::string& name, std::int64_t nth) {
+  const std::lock_guard lock(the_lock);
+  state<HangingCall>() = {name, nth};
+}
+
 void record_refusal(const char* call, const std::string& misuse) {
   const auto& text = state<Refusals>().texts.emplace_back(fmt::format("{}: {}", call, misuse));
   // The code under test sees only an error code, which does not say what it did wrong.
@@ -127,7 +143,12 @@ void record_refusal(const char* call, const std::string& misuse) {
 }
 
 Failure locked_call(const char* name, const std::function<void()>& body) {
-  const std::lock_guard lock(the_lock);
+  std::unique_lock lock(the_lock);
+  if (auto& hanging = state<HangingCall>();
+      hanging.name == name && --hanging.calls_until_hang == 0) {
+    lock.unlock();
+    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+  }
   try {
     body();
     return {};
@@ -207,6 +228,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
 cudaError_t cudaSetDevice(int device) {
   return runtime_call(__func__, [&] {
     require_ordinal(device);
+    if (state<Machine>().is_busy) fail(cudaErrorDevicesUnavailable);
     host_thread().device = device;
   });
 }

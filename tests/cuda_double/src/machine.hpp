@@ -81,6 +81,8 @@ struct Device {
   std::size_t bytes_in_use = 0;
   cudaError_t sticky_error = cudaSuccess;
   std::int64_t kernels_until_failure = 0;  // 0 or less is never.
+  std::int64_t kernels_until_hang = 0;
+  bool hangs = false;  // None of its work completes.
 };
 
 Device& device_at(int device);

@@ -140,10 +140,11 @@ cudaError_t queue_copy(const char* name, Copy copy, cudaMemcpyKind kind, cudaStr
     }
 
     const auto staged = from == kPageable ? stage(copy) : nullptr;
-    const auto uploaded = static_cast<std::int64_t>(is_device(from) ? 0 : copy.width * copy.height);
-    submit(stream, name, extents, [copy, staged, uploaded] {
+    submit(stream, name, extents, [copy, staged, from, to] {
       copy.run();
-      state<Counts>().host_to_device_bytes += uploaded;
+      const auto bytes = static_cast<std::int64_t>(copy.width * copy.height);
+      if (!is_device(from)) state<Counts>().host_to_device_bytes += bytes;
+      if (!is_device(to)) state<Counts>().device_to_host_bytes += bytes;
     });
     if (to == kPageable) {
       wait_for(from, stream.mark.tasks);

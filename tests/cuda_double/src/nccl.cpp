@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <cstring>
 #include <optional>
 #include <thread>
@@ -79,6 +80,7 @@ struct Rank {
   bool blocking;
   std::int64_t collectives_issued = 0;
   Frontier departures{};
+  Frontier replayed_departure{};  // The latest.
   bool finalized = false;
   bool in_progress = false;
   cudaStream_t stream_in_progress = nullptr;
@@ -189,6 +191,7 @@ TaskId attend(Rank& rank, const Collective& collective, const std::vector<Extent
   const TaskId departure = add_task({.device = rank.device, .after = {arrival, meeting.task}});
   std::erase_if(rank.departures, [](TaskId task) { return is_complete({task}); });
   rank.departures.push_back(departure);
+  if (replayed) rank.replayed_departure = {departure};
 
   const std::optional<LinkFault> fault = next_link_fault(rank.number);
   meeting.hangs |= fault == LinkFault::kHang;
@@ -254,6 +257,11 @@ ncclResult_t queue_collective(const Collective& collective, ncclDataType_t type,
     require(stream.device == rank.device, ncclInvalidArgument,
             "the communicator belongs to device {}, and the stream to device {}", rank.device,
             stream.device);
+    const char* mixing = std::getenv("NCCL_GRAPH_MIXING_SUPPORT");
+    require(mixing == nullptr || *mixing != '0' || stream.mark.capture ||
+                is_complete(rank.replayed_departure),
+            ncclInvalidUsage,
+            "with graph mixing off, an uncaptured call meets an outstanding graph launch");
     if (collective.count == 0) return false;
 
     submit(stream,

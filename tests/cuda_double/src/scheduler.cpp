@@ -90,8 +90,8 @@ bool advance(int device, const Frontier& goal) {
       stack.push_back({visit.id, true});
       descend(task.after);
     } else if (visit.is_return && is_complete(task.after) && (!task.ready || task.ready())) {
-      execute(task);
-      schedule.pending.erase(found);
+      if (!device_at(task.device).hangs) execute(task);
+      if (!device_at(task.device).hangs) schedule.pending.erase(found);
     }
   }
   return is_complete(goal) || device_at(device).sticky_error != cudaSuccess;

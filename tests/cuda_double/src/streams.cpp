@@ -143,6 +143,11 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* handle, unsigned flags) {
   });
 }
 
+// A priority is a hint, which the double's random order never takes.
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* handle, unsigned flags, int /*priority*/) {
+  return cudaStreamCreateWithFlags(handle, flags);
+}
+
 cudaError_t cudaStreamDestroy(cudaStream_t handle) {
   return runtime_call(__func__, [&] {
     forbid_capture(stream_at(handle).mark, cudaErrorStreamCaptureUnsupported,

@@ -22,6 +22,10 @@ struct Machine {
   int first_gpu = 0;
   // If set, NCCL's ranks are processes, which exchange through files in this folder.
   const char* network = nullptr;
+  // Another process holds the GPUs in exclusive mode.
+  bool is_busy = false;
+  // The program has no code that these GPUs can run.
+  bool lacks_kernel_image = false;
 };
 
 // Starts afresh: memory, handles, queued work, faults, counts and refusals are all dropped.
@@ -41,6 +45,13 @@ struct Counts {
   // Work that has run, replays included.
   std::int64_t kernels_run = 0;
   std::int64_t host_to_device_bytes = 0;
+  std::int64_t device_to_host_bytes = 0;
+  std::int64_t sorts = 0;
+  std::int64_t spoiled_stores = 0;
+
+  // Of any graph so far, the most launches and library calls that wait for one another in turn.
+  std::int64_t longest_graph_path = 0;
+  std::int64_t distinct_kernels = 0;
 
   std::int64_t live_allocations = 0;
   std::int64_t live_handles = 0;  // Streams, events, graphs, descriptors and so on.
@@ -55,6 +66,16 @@ std::vector<std::string> refusals();
 // The nth kernel to run on the device from now on (1 is the next; replays count) fails, and
 // cudaErrorLaunchFailure sticks to the device.
 void fail_kernel(int device, std::int64_t nth);
+
+// The nth kernel to run on the device from now on never ends.
+void hang_kernel(int device, std::int64_t nth);
+
+// The nth call of that name from now on never returns, so the process cannot end normally.
+void hang_call(const std::string& name, std::int64_t nth = 1);
+
+// Plants a wrong kernel: the nth different one to be launched since the last reset. Each of its
+// 16-byte stores has one float that is a quarter too large.
+void spoil_kernel(std::int64_t nth);
 
 enum class LinkFault {
   kHang,         // The collective completes on no rank.

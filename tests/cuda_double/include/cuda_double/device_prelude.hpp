@@ -41,6 +41,21 @@ T __shfl_down_sync(unsigned mask, T value, unsigned delta, int width = warpSize)
                               width);
 }
 
+// By way of a reference, whose alignment UBSan checks.
+inline void __stwb(float4* address, float4 value) {
+  if (cuda_double::spoils_stores) {
+    value.y *= 1.25F;
+    ++cuda_double::stores_spoiled;
+  }
+  float4& destination = *address;
+  destination = value;
+}
+
+// One thread runs at a time.
+inline unsigned long long atomicAdd(unsigned long long* address, unsigned long long value) {
+  return std::exchange(*address, *address + value);
+}
+
 template <typename T>
 T __ldg(const T* address) {
   return *address;

@@ -21,6 +21,10 @@ struct Position {
 // Of the running thread. Only one runs at a time in the whole process.
 inline Position position;
 
+// Whether the running kernel is the planted wrong one, and how many stores it has spoiled.
+inline bool spoils_stores = false;
+inline std::int64_t stores_spoiled = 0;
+
 // The source line tells one barrier from another.
 void sync_block(int line);
 

@@ -54,7 +54,7 @@ void collect_words(const T& argument, std::vector<const void*>& words) {
 }
 #endif
 
-cudaError_t launch_threads(const cudaLaunchConfig_t& config,
+cudaError_t launch_threads(const cudaLaunchConfig_t& config, const void* kernel,
                            const std::vector<const void*>& argument_words,
                            const std::function<void()>& thread);
 
@@ -65,7 +65,8 @@ cudaError_t launch(const cudaLaunchConfig_t* config, void (*kernel)(Parameters..
   return [&](Parameters... copies) {
     std::vector<const void*> words;
     (collect_words(copies, words), ...);
-    return launch_threads(*config, words, [=] { kernel(copies...); });
+    return launch_threads(*config, reinterpret_cast<const void*>(kernel), words,
+                          [=] { kernel(copies...); });
   }(std::forward<Arguments>(arguments)...);
 }
 

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "api/engine_plan.hpp"
+
+namespace sparsetrain {
+
+/// A warning where so many GPUs are unlikely to train much faster than one, which names the batch
+/// size at which they would. Otherwise it is empty.
+std::string scaling_warning(const EnginePlan& plan, const Training& training, int gpus);
+
+}  // namespace sparsetrain

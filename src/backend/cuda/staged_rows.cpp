@@ -1,0 +1,69 @@
+#include "backend/cuda/staged_rows.hpp"
+
+namespace sparsetrain::cuda {
+namespace {
+
+/// Copies a batch's `wanted` rows to `to`, from its row `first` on. The batch's others are empty.
+void append_rows(const SparseMatrix& matrix, std::span<const std::int32_t> rows, Range wanted,
+                 Index first, const Csr& to) {
+  Index next = to.offsets[first] - to.offsets[0];
+  for (Index i = 0; i < std::ssize(rows); ++i) {
+    if (i >= wanted.begin && i < wanted.end) {
+      visit_row(matrix, rows, i, [&](std::int32_t index, float value) {
+        to.indices[next] = index;
+        to.values[next++] = value;
+      });
+    }
+    to.offsets[first + i + 1] = to.offsets[0] + next;
+  }
+}
+
+void upload_matrix(const Csr& from, Index rows, const Csr& to, cudaStream_t stream) {
+  const Index first = from.offsets[0];
+  const Index count = from.offsets[rows] - first;
+  copy_async(from.offsets, rows + 1, to.offsets, stream);
+  copy_async(from.indices, count, to.indices + first, stream);
+  copy_async(from.values, count, to.values + first, stream);
+}
+
+}  // namespace
+
+void StagedRows::plan(const Pass& pass, Index batches) {
+  pass_ = &pass;
+  const Index rows = batches * pass.batches.batch_size;
+  side_targets_ = pass.has_targets() ? batches * pass.most_targets : 0;
+  const auto lay_out = [&](Carver& carver, Arrays& arrays, Index targets) {
+    carve_matrix(carver, rows, batches * pass.most_nonzeros, arrays.features);
+    carve_matrix(carver, rows, targets, arrays.targets);
+    carver.take(arrays.picks, rows);
+  };
+  carve(device_memory_, [&](Carver& carver) { lay_out(carver, device_, kSides * side_targets_); });
+  carve(pinned_memory_, [&](Carver& carver) {
+    for (Arrays& side : pinned_) lay_out(carver, side, side_targets_);
+  });
+}
+
+void StagedRows::upload(Range batches, bool whole_batch, int side, cudaStream_t stream) {
+  const Examples& examples = pass_->batches.examples;
+  const Arrays& staged = pinned_[side];
+  staged.features.offsets[0] = 0;
+  staged.targets.offsets[0] = side * side_targets_;
+  Index count = 0;
+  for (Index batch = batches.begin; batch < batches.end; ++batch) {
+    const std::span<const std::int32_t> rows = pass_->batches.rows(batch);
+    const Range own = pass_->shard.real_part(pass_->batches.batch_size, std::ssize(rows));
+    append_rows(*examples.features, rows, whole_batch ? Range{0, std::ssize(rows)} : own, count,
+                staged.features);
+    if (pass_->has_targets()) append_rows(*examples.targets, rows, own, count, staged.targets);
+    for (const std::int32_t row : rows) {
+      staged.picks[count] = pick_row(examples, row);
+      staged.picks[count].row = static_cast<std::int32_t>(count);
+      ++count;
+    }
+  }
+  upload_matrix(staged.features, count, device_.features, stream);
+  if (pass_->has_targets()) upload_matrix(staged.targets, count, device_.targets, stream);
+  copy_async(staged.picks, count, device_.picks, stream);
+}
+
+}  // namespace sparsetrain::cuda
