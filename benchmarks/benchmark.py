@@ -62,6 +62,7 @@ def parse_options() -> argparse.Namespace:
     )
     add("--device", choices=["cpu", "cuda"], default="cpu", help="for `speed` and `real`")
     add("--batch-factors", nargs="+", type=positive, default=[1], metavar="N", help="for `speed`")
+    add("--validate", action="store_true", help="`speed` times whole epochs with their validation")
     add("--rounds", type=positive, help=", ".join(f"{n} for `{p}`" for p, n in ROUNDS.items()))
     add("--round-seconds", type=float, default=0.5, metavar="X", help="a peer's turn (0.5)")
     add("--program", type=Path, default=BUILD / "release/sparsetrain", metavar="FILE")
@@ -92,8 +93,10 @@ def tasks(
 
     for name, standard in workload_jobs("speed", options.device):
         for factor in options.batch_factors:
-            job = replace(standard, batch_size=factor * standard.batch_size)
-            title = f"{name}, batch {job.batch_size}"
+            job = replace(
+                standard, batch_size=factor * standard.batch_size, validates=options.validate
+            )
+            title = f"{name}, batch {job.batch_size}{', with validation' * job.validates}"
             plan = equal_work.PLANS[name].within(job.rows // job.batch_size)
             contest = Contest(title, job, plan, command, options.round_seconds)
             yield f"speed: {title}", partial(contest.run, entrants(job), rounds("speed"))
@@ -112,6 +115,12 @@ def tasks(
         yield f"memory: {name}", partial(memory.measure, command, name, job)
 
 
+def write_tables(options: argparse.Namespace, results: Results) -> str:
+    report = tables.markdown(results)
+    (options.results / "results.md").write_text(report)
+    return report
+
+
 def measure(options: argparse.Namespace, results: Results) -> None:
     with tempfile.TemporaryDirectory(prefix="sparsetrain-benchmark-") as scratch:
         for title, task in tasks(options, Command(options.program.resolve(), Path(scratch))):
@@ -120,6 +129,7 @@ def measure(options: argparse.Namespace, results: Results) -> None:
                 task(results)
             # A run that is cut short keeps what it has measured.
             results.save(options.results / "results.json")
+            write_tables(options, results)
 
 
 def main() -> int:
@@ -133,9 +143,7 @@ def main() -> int:
         results = Results(machine.describe(options.program.resolve(), options.device))
         measure(options, results)
 
-    report = tables.markdown(results)
-    print(report)
-    (options.results / "results.md").write_text(report)
+    print(write_tables(options, results))
     picture = options.results / "speed.svg"
     picture.unlink(missing_ok=True)
     if results.speed and not options.no_chart:

@@ -2,8 +2,9 @@
 
 Each phase of the step takes its launches, plus its arithmetic at the peak rate, plus its memory
 traffic at the peak bandwidth. Exchanges are rings that take turns on a stream of their own, in the
-order of src/train/replica.cpp, and cost only the time for which the step waits for them. The next
-batch is prepared on a third stream. The streams are taken not to slow one another.
+order of src/train/replica.cpp, and cost only the time for which the step waits for them. The later
+layers' gradients and update run on a branch beside the table's, and batches are prepared on a
+further stream. Only their launches are hidden: their arithmetic and traffic still count.
 """
 
 import math
@@ -30,7 +31,8 @@ HOST_BYTES_A_SECOND = GPUS_A_HOST * 400e9 / 8
 LAUNCH_SECONDS = 2e-6  # a kernel or a library call in a graph, after the one that it depends on
 OUTPUT_PASSES = 10  # reads and writes of a layer's outputs and deltas, forward and back
 PREPARING_PASSES = 10  # reads and writes of a batch's non-zeros, apart from sorting them
-SORTED_BITS_A_LAUNCH = 8
+SORTED_BITS_A_PASS = 8
+GROUP_BATCHES = 32  # that are sorted together
 STAGING_SECONDS = 1e-9  # for a host thread to copy one non-zero into pinned memory
 FILE_BYTES_A_SECOND = 2e9  # for one process to read or write, whatever the others do
 
@@ -136,14 +138,14 @@ def preparing_seconds(setup: Setup) -> float:
     """Its buffers, which it sorts whole, have room for the global batch on every GPU."""
     work = setup.work
     slots = work.features / (setup.replicas if setup.sharded else 1)
-    sorts = math.ceil(math.log2(slots + 1) / SORTED_BITS_A_LAUNCH)
-    launches = (7 if work.touched_rows_only else 5) + 3 * setup.sharded + sorts
+    sorts = math.ceil(math.log2(GROUP_BATCHES * slots + 1) / SORTED_BITS_A_PASS)
+    launches = 1 + (4 + 2 * work.touched_rows_only + 3 * setup.sharded + sorts) / GROUP_BATCHES
     traffic = setup.batch_nonzeros * NONZERO_BYTES * (PREPARING_PASSES + 3 * sorts)
     return launches * LAUNCH_SECONDS + traffic / MEMORY_BYTES_A_SECOND
 
 
 def step_terms(setup: Setup, link: str) -> Terms:
-    """The terms add up to the step. Launches are those of docs/gpus.md, phase by phase."""
+    """The terms add up to the step. Launches are those on its longest path, as in docs/gpus.md."""
     work, replicas, exchanged = setup.work, setup.replicas, setup.exchanged
     gathered = work.nonzeros * work.table_width * FLOAT_BYTES
     updated = work.updated_table_parameters(replicas if setup.sharded else 1)
@@ -155,15 +157,15 @@ def step_terms(setup: Setup, link: str) -> Terms:
     line = Timeline(replicas, link)
 
     def dense_gradients() -> None:
-        line.run("dense layers", 2 * layers + 1, weights + 3 * outputs, product)
+        line.run("dense layers", 0, weights + 3 * outputs, product)
 
-    if work.touched_rows_only:
-        # Idle rows catch up, which reads their moments and writes their weights alone.
-        line.run("table", 1, updated * (PARAMETER_BYTES + FLOAT_BYTES))
-    line.run("table", 1, gathered if setup.sharded else gathered / replicas)
+    # The gather also reads the moments of idle rows, which catch up in registers.
+    moments = updated * (PARAMETER_BYTES - FLOAT_BYTES) if work.touched_rows_only else 0
+    line.run("table", 1, (gathered + moments) / (1 if setup.sharded else replicas))
     line.wait(line.start("reduce-scatter", exchanged["reduce-scatter"]))
-    traffic = 2 * weights + OUTPUT_PASSES * outputs
-    line.run("dense layers", 4 * layers + setup.sharded, traffic, 2 * product)
+    # Of the modelled workloads, those with several later layers fuse the last into the loss.
+    launches = 4 * max(layers - 1, 1) + setup.sharded
+    line.run("dense layers", launches, 2 * weights + OUTPUT_PASSES * outputs, 2 * product)
     if setup.takes_whole_batch:
         deltas = line.start("all-gather", exchanged["all-gather"])
         dense_gradients()
@@ -174,12 +176,12 @@ def step_terms(setup: Setup, link: str) -> Terms:
     else:
         gradient = updated * FLOAT_BYTES
         table_part = min(gradient, exchanged["all-reduce"])
-        line.run("table", 2, gathered / replicas + gradient)
-        line.start("all-reduce", table_part)
         dense_gradients()
-        line.wait(line.start("all-reduce", exchanged["all-reduce"] - table_part))
-        line.run("table", 0, gradient + update)
-    line.run("dense layers", 2, weights + 2 * work.dense_parameters * PARAMETER_BYTES)
+        line.start("all-reduce", exchanged["all-reduce"] - table_part)
+        line.run("table", 2, gathered / replicas + gradient)
+        line.wait(line.start("all-reduce", table_part))
+        line.run("table", 1, gradient + update)
+    line.run("dense layers", 1, weights + 2 * work.dense_parameters * PARAMETER_BYTES)
     line.wait(("preparing", preparing_seconds(setup)))
     return line.terms
 

@@ -26,6 +26,7 @@ class Job:
     dropout: float
     batch_size: int
     device: str
+    validates: bool = False  # Epochs are timed whole, with a tenth of the rows held out and scored.
 
     @property
     def multilabel(self) -> bool:

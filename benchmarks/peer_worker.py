@@ -7,13 +7,14 @@ import sys
 import time
 from itertools import cycle, islice
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from safetensors.numpy import load_file
 
 from equal_work import Plan
 from jobs import Job
-from peers import Layers, Peer, Trainer
+from peers import Layers, Peer, Trainer, Validator
 from workloads import Problem
 
 LEAST_STEPS = 3
@@ -60,19 +61,37 @@ def serve_rounds(peer: Peer, job: Job, start: Path, plan: Plan) -> None:
     """Answers the first line of input with the loss of the equal-work plan. For each later line,
     it trains for about that many seconds and answers with its rows per second."""
     trainer = make_trainer(peer, job, saved_layers(start))
-    batches = trainer.prepare(whole_batches(job.load(), job.batch_size))
+    problem = job.load()
+    batches = trainer.prepare(whole_batches(problem, job.batch_size))
     # Peers may load side by side, but their spinning threads would slow each other's training.
     input()
     for _ in range(plan.passes):
         loss, steps_a_second = timed(trainer, batches[: plan.batches])
     trainer.warm_up(batches[:LEAST_STEPS])
     answer(loss)
+    if job.validates:
+        return serve_epochs(cast(Validator, trainer), job, problem, batches)
 
     upcoming = cycle(batches)
     for line in sys.stdin:
         steps = max(LEAST_STEPS, round(float(line) * steps_a_second))
         _, steps_a_second = timed(trainer, list(islice(upcoming, steps)))
         answer(steps_a_second * job.batch_size)
+
+
+def serve_epochs(trainer: Validator, job: Job, problem: Problem, batches: list[object]) -> None:
+    """For each line of input, trains on nine tenths of the batches and validates on the other rows,
+    in large batches. It answers with the rows per second of both, after an epoch to warm up."""
+    training = batches[: len(batches) * 9 // 10]
+    x, y = (part[len(training) * job.batch_size :] for part in problem)
+    size = min(x.shape[0], 2**25 // job.outputs)
+    held = trainer.prepare([(x[i : i + size], y[i : i + size]) for i in range(0, x.shape[0], size)])
+    for turn, _ in enumerate(sys.stdin):
+        for _ in range(1 if turn else 2):
+            began = time.perf_counter()
+            trainer.train(training)
+            trainer.validate(held)
+        answer(job.rows / (time.perf_counter() - began))
 
 
 def train_to_target(peer: Peer, job: Job, validation: Job, target: float, most_epochs: int) -> None:

@@ -35,7 +35,8 @@ class Peer:
         fits = job.features <= MOST_DENSE_FEATURES or not self.dense_input
         # Where the table is nearly all of the network, the dense products hardly count.
         matters = job.features * job.hidden[0] < 0.9 * job.parameters or not self.onednn
-        return fits and matters and job.device in self.devices
+        can_validate = self.library == "torch" or not job.validates
+        return fits and matters and can_validate and job.device in self.devices
 
     def lacks_dropout(self, job: Job) -> bool:
         return job.dropout > 0 and not self.has_dropout
@@ -52,6 +53,9 @@ PEERS = (
     Peer("torch", "PyTorch, fused Adam, oneDNN", onednn=True, devices=("cpu",)),
     Peer("torch", "PyTorch, SparseAdam", sparse_adam=True),
     Peer("torch", "PyTorch, CUDA graph", graph=True, devices=("cuda",)),
+    Peer(
+        "torch", "PyTorch, CUDA graph, lazy Adam", sparse_adam=True, graph=True, devices=("cuda",)
+    ),
     Peer(
         "torch", "PyTorch, CUDA graph, dense input", dense_input=True, graph=True, devices=("cuda",)
     ),
@@ -87,6 +91,11 @@ class Trainer(Protocol):
         """Readies the fastest form of the step."""
 
     def classify(self, x: scipy.sparse.csr_array) -> NDArray[np.intp]: ...
+
+
+class Validator(Trainer, Protocol):
+    def validate(self, batches: list[Any]) -> None:
+        """Works out the loss and the default metrics, and copies the best weights so far."""
 
 
 def label_lists(y: scipy.sparse.csr_array, length: int) -> NDArray[np.int32]:

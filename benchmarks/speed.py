@@ -16,10 +16,6 @@ from peers import Peer
 from resident_peer import ResidentPeer
 from results import Results, Speed
 
-OUR_FLAGS: dict[str, dict[str, list[str]]] = {
-    "cpu": {NAME: []},
-    "cuda": {NAME: [], f"{NAME}, cuSPARSE": ["--sparse-kernels", "cusparse"]},
-}
 # A GPU's epochs are short beside the process's start.
 TIMED_EPOCHS = {"cpu": 1, "cuda": 5}
 
@@ -52,7 +48,7 @@ class Contest:
                 results.failures.append(f"{self.title}, {name}: {complaint}")
             return speeds[name]
 
-        for name, flags in OUR_FLAGS[self.job.device].items():
+        for name, flags in self._our_flags().items():
             loss = self._our_loss(self.job.dropout, flags) if flags else reference
             turns[name] = partial(self._our_turn, enter(name, loss, reference, True), flags)
 
@@ -67,6 +63,14 @@ class Contest:
             finished = interleave(self.title, turns, rounds, results.failures)
         if NAME in finished:
             results.speed += [speed for name, speed in speeds.items() if name in finished]
+
+    def _our_flags(self) -> dict[str, list[str]]:
+        flags: dict[str, list[str]] = {NAME: []}
+        if self.job.device == "cuda":
+            flags[f"{NAME}, cuSPARSE"] = ["--sparse-kernels", "cusparse"]
+            if (count := len(self.command.gpus())) > 1:
+                flags[f"{NAME}, {count} GPUs"] = ["--gpus", str(count)]
+        return flags
 
     def _launch(self, peer: Peer) -> ResidentPeer:
         line = peer_worker.command_line("serve_rounds", peer, self.job, self.start, self.plan)

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "train/first_layer.hpp"
 
 namespace sparsetrain {
@@ -19,18 +21,21 @@ constexpr double kUpdateBytes = 36;  // A weight and its moments are read twice 
 constexpr double kOutputBytes = 40;  // An output and its delta are read or written ten times.
 constexpr double kWorthwhile = 1.3;
 
-double estimated_speedup(const EnginePlan& plan, const Training& training, const Batches& batches,
-                         int gpus) {
+/// Ids follow a power law, so a batch's touched rows grow about as this power of its size.
+constexpr double kTouchedGrowth = 0.75;
+
+/// `touched` is the share of the table that a batch of this size updates.
+double estimated_speedup(const EnginePlan& plan, const Training& training, Index batch_size,
+                         double touched, int gpus) {
   const Network& network = plan.network;
-  const auto rows = static_cast<double>(batches.batch_size);
+  const auto rows = static_cast<double>(batch_size);
   const auto width = static_cast<double>(network.width(0));
   const double table = static_cast<double>(network.features) * width;
-  const double updated = training.has_idle_rows() ? table * touched_share(batches) : table;
   double dense = network.parameters() - table;
   auto units = static_cast<double>(network.units());
   if (training.samples_outputs()) {
-    const SparseMatrix& targets = *batches.examples.targets;
-    const Index labels = batches.batch_size * targets.nonzeros() / targets.rows;
+    const SparseMatrix& targets = *plan.batches.examples.targets;
+    const Index labels = batch_size * targets.nonzeros() / targets.rows;
     const auto idle = static_cast<double>(
         std::max<Index>(network.outputs() - training.objective.sampled_softmax - labels, 0));
     dense -= idle * static_cast<double>(network.hidden.back() + 1);
@@ -38,7 +43,7 @@ double estimated_speedup(const EnginePlan& plan, const Training& training, const
   }
 
   const bool sharded = plan.placement == Placement::kSharded;
-  const double table_seconds = updated * kUpdateBytes / kMemoryBytesASecond;
+  const double table_seconds = touched * table * kUpdateBytes / kMemoryBytesASecond;
   const double divided =
       rows * (6 * dense / kFlopsASecond + units * kOutputBytes / kMemoryBytesASecond) +
       (sharded ? table_seconds : 0);
@@ -54,24 +59,30 @@ double estimated_speedup(const EnginePlan& plan, const Training& training, const
 
 }  // namespace
 
-std::string scaling_warning(const EnginePlan& plan, const Training& training, int gpus) {
-  Batches batches = plan.batches;
-  const auto pays = [&] { return estimated_speedup(plan, training, batches, gpus) >= kWorthwhile; };
-  if (gpus <= 1 || pays()) return "";
-  const Index rows_each = divide_up(batches.batch_size, gpus);
+std::string scaling_warning(const EnginePlan& plan, const Training& training, Index rows,
+                            int gpus) {
+  if (gpus <= 1) return "";
+  const Index given = plan.batches.batch_size;
+  const double touched = training.has_idle_rows() ? touched_share(plan.batches) : 1;
+  const auto pays_at = [&](Index factor) {
+    const double share = std::min(touched * std::pow(factor, kTouchedGrowth), 1.0);
+    return estimated_speedup(plan, training, factor * given, share, gpus) >= kWorthwhile;
+  };
+  if (pays_at(1)) return "";
+  const Index rows_each = divide_up(given, gpus);
   const std::string finding = fmt::format(
       "{} GPUs are unlikely to be much faster than one at {} row{} each, and may be slower.", gpus,
       rows_each, rows_each == 1 ? "" : "s");
-  // An epoch of a few steps would learn little.
-  const Index largest = std::min<Index>(std::ssize(batches.order) / 8, 1 << 16);
-  while ((batches.batch_size *= 2) <= largest) {
-    if (!pays()) continue;
-    return fmt::format("{} They should pay from --batch-size {}, which may want a higher --lr.",
-                       finding, batches.batch_size);
+  for (Index factor = 2; factor * given <= std::min<Index>(rows, 1 << 16); factor *= 2) {
+    if (!pays_at(factor)) continue;
+    return fmt::format(
+        "{} They should pay from --batch-size {}. An epoch then has {} steps, and may need a "
+        "higher --lr.",
+        finding, factor * given, divide_up(rows, factor * given));
   }
   return finding +
-         " No batch size that suits this data and network changes that, so use one GPU unless the "
-         "model needs their memory.";
+         " No batch size changes that for this data and network, so use one GPU unless the model "
+         "needs their memory.";
 }
 
 }  // namespace sparsetrain

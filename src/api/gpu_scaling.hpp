@@ -7,7 +7,7 @@
 namespace sparsetrain {
 
 /// A warning where so many GPUs are unlikely to train much faster than one, which names the batch
-/// size at which they would. Otherwise it is empty.
-std::string scaling_warning(const EnginePlan& plan, const Training& training, int gpus);
+/// size at which they would. Otherwise it is empty. `rows` are those of an epoch.
+std::string scaling_warning(const EnginePlan& plan, const Training& training, Index rows, int gpus);
 
 }  // namespace sparsetrain

@@ -281,7 +281,8 @@ class Trainer::State {
 
   std::vector<std::string> hardware_warnings(const FitTask& task) const {
     std::vector<std::string> warnings = hardware_.warnings();
-    std::string scaling = scaling_warning(engine_plan(task), training_, hardware_.gpus_in_job());
+    std::string scaling = scaling_warning(
+        engine_plan(task), training_, task.rows.all_training().count(), hardware_.gpus_in_job());
     if (!scaling.empty()) warnings.push_back(std::move(scaling));
     return warnings;
   }

@@ -115,7 +115,7 @@ def test_only_sharding_divides_the_update_of_a_wide_table():
     alone = step_terms(setup_of(WIDE), "NVLink")["table"]
     quarter = replace(WIDE, nonzeros=10_000, columns=5_000)
     assert step_terms(setup_of(quarter, 4, True), "NVLink")["table"] == pytest.approx(alone / 4)
-    forward_gather = 40_000 * 100 * 4 / gpu_model.MEMORY_BYTES_A_SECOND
+    forward_gather = (40_000 * 4 + 20_000 * 8) * 100 / gpu_model.MEMORY_BYTES_A_SECOND
     mirrored = step_terms(setup_of(WIDE, 4), "NVLink")["table"]
     assert mirrored == pytest.approx(alone - 0.75 * forward_gather)
 

@@ -19,16 +19,16 @@ slow = pytest.mark.skipif(
 )
 
 
-def run(flags, status=0, **options):
+def run(flags, status=0, timeout=300, **options):
     result = subprocess.run(
-        [PROGRAM, *flags.split()], capture_output=True, text=True, timeout=300, **options
+        [PROGRAM, *flags.split()], capture_output=True, text=True, timeout=timeout, **options
     )
     assert result.returncode in np.atleast_1d(status), result.stderr
     return result
 
 
-def report(flags):
-    return json.loads(run(f"{flags} --json").stdout)
+def report(flags, **options):
+    return json.loads(run(f"{flags} --json", **options).stdout)
 
 
 def train(flags="", model="m"):
@@ -86,7 +86,7 @@ def forward(x, model="m", activation=lambda z: np.maximum(z, 0)):
 
 
 def shared(name):
-    path = ROOT.parent / "shared" / name
+    path = Path(os.environ.get("SPARSETRAIN_SHARED", ROOT.parent / "shared"), name)
     if not path.exists():
         pytest.skip(f"../shared/{name} is absent")
     return path
