@@ -189,8 +189,8 @@ def stages(architecture: str) -> dict[str, list[Part]]:
             Part(
                 "racecheck",
                 70,
-                f"{sanitize} --tool racecheck {suite} --gtest_filter='*Rounding*/Gather:*Rankings*/Gather"
-                ":CudaKernels.*'",
+                f"{sanitize} --tool racecheck {suite} --gtest_filter='*Rounding*/Gather"
+                ":*Rankings*/Gather:CudaKernels.*'",
             ),
         ],
     }
