@@ -97,7 +97,7 @@ def tasks(
                 standard, batch_size=factor * standard.batch_size, validates=options.validate
             )
             title = f"{name}, batch {job.batch_size}{', with validation' * job.validates}"
-            plan = equal_work.PLANS[name].within(job.rows // job.batch_size)
+            plan = equal_work.PLANS[name].within(job.rows // job.batch_size, factor > 1)
             contest = Contest(title, job, plan, command, options.round_seconds)
             yield f"speed: {title}", partial(contest.run, entrants(job), rounds("speed"))
 

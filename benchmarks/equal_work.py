@@ -15,15 +15,21 @@ class Plan:
 
     batches: int
     passes: int
+    stretch: int = 1  # times as many passes at a larger batch, whose loss falls more slowly
 
-    def within(self, batches: int) -> "Plan":
+    def within(self, batches: int, is_larger: bool) -> "Plan":
         """For a file that has only so many."""
-        return Plan(min(self.batches, batches), self.passes)
+        return Plan(min(self.batches, batches), self.passes * (self.stretch if is_larger else 1))
 
 
 # A wide table learns little from rows that it sees once, so it repeats a few batches. Under
 # dropout, whose masks differ, only a mean over many is steady.
-PLANS = {"narrow": Plan(625, 1), "text": Plan(2, 8), "click": Plan(2, 7), "recsys": Plan(1, 32)}
+PLANS = {
+    "narrow": Plan(625, 1),
+    "text": Plan(2, 8),
+    "click": Plan(2, 7),
+    "recsys": Plan(1, 32, stretch=2),
+}
 
 
 def complaint(loss: float, reference: float, start: float) -> str:

@@ -43,7 +43,8 @@ def build(architecture: str, seconds: float, targets: str = "") -> Part:
         for archive in {PACK}/*.tar; do
           name=$(basename "$archive" .tar)
           mkdir -p {WORK}/sources/$name
-          tar -xf "$archive" -C {WORK}/sources/$name --strip-components=1 --skip-old-files
+          tar -xf "$archive" -C {WORK}/sources/$name --strip-components=1 \\
+            --skip-old-files --no-same-owner
           options+=("-DFETCHCONTENT_SOURCE_DIR_${{name^^}}=$PWD/{WORK}/sources/$name")
         done
         export CMAKE_POLICY_VERSION_MINIMUM=3.5 CMAKE_BUILD_PARALLEL_LEVEL=$(nproc)
