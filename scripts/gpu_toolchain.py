@@ -99,6 +99,7 @@ def find_options(include: Path) -> tuple[list[str], list[str]]:
         missing.append(f"CUB, in {toolkit}/include")
 
     options = [f"-DCUDAToolkit_ROOT={toolkit}", f"-DCMAKE_CXX_FLAGS=-I{include}"]
+    run_path = set()
     for component in COMPONENTS:
         found = take_from_wheel(component, folders, include)
         library = str(found or f"-l{component.library}") if component.library else ""
@@ -107,6 +108,9 @@ def find_options(include: Path) -> tuple[list[str], list[str]]:
         print(f"{component.name}: {found or 'not in a wheel'}", file=sys.stderr)
         if found and component.variable:
             options.append(f"-D{component.variable}={found}")
+            run_path.add(str(found.parent))
+    # It comes before the toolkit's folder, which may hold other versions under the same names.
+    options.append(f"-DCMAKE_BUILD_RPATH={';'.join(sorted(run_path))}")
     if (include / "nccl.h").exists():
         options.append(f"-DNCCL_INCLUDE_DIR={include}")
     return options, missing

@@ -323,11 +323,15 @@ def test_too_few_gpus_or_a_fault_on_one_ends_all_ranks(pretend):
     assert "rank 2 on" in complaint
     assert "each rank needs a GPU of its own" in complaint
     flags += " --device cuda"
-    for kernel in [1, 300, 600]:
+    # In the check of one GPU, in that of both, and in training.
+    for kernel in [1, 170, 330]:
         ranks = [f"PRETEND_FAILING_KERNEL={kernel} {flags}", flags]
-        (complaint,) = complaints(Launcher().run(ranks, status=1).stderr)
+        messages = Launcher().run(ranks, status=1).stderr
+        (complaint,) = complaints(messages)
         assert "rank 0 on" in complaint
         assert "cudaErrorLaunchFailure" in complaint
+        assert ("Training on" in messages) == (kernel == 330)
+        assert ("Stopping the GPUs" in messages) == (kernel > 1)
 
 
 @needs_mpi
