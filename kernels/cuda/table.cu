@@ -294,7 +294,7 @@ cudaError_t gather_rows(Launch launch, const Lines& rows, Index mean_length, con
     // for a middling one where a warp for each row would leave most of the GPU idle.
     const Grid grid = grid_for(launch, rows.most, table.width / kN);
     const bool fills_gpu = 4 * grid.block_count() >= launch.most_blocks;
-    if (mean_length < (fills_gpu ? 8 : 2) * kPartialSums) {
+    if (mean_length < Index{fills_gpu ? 8 : 2} * kPartialSums) {
       return run(launch, grid,
                  drifts ? gather_short_kernel<kN, true> : gather_short_kernel<kN, false>, rows,
                  table, outputs);

@@ -3,7 +3,8 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
-#include "backend/driver_watchdog.hpp"
+#include <future>
+#include <thread>
 
 namespace sparsetrain {
 namespace {
@@ -19,9 +20,20 @@ std::string driver_problem(double timeout) {
   constexpr int kNoDevice = 100;
   void* driver = dlopen("libcuda.so.1", RTLD_NOW);
   auto* initialise = driver == nullptr ? nullptr : find_function<int(unsigned)>(driver, "cuInit");
-  const int status = initialise == nullptr ? kStubLibrary
-                                           : DriverWatchdog::watch("start the driver", timeout,
-                                                                   [&] { return initialise(0); });
+  if (initialise == nullptr) return "no NVIDIA driver";
+
+  // A driver that hangs cannot be interrupted, so it is started on a thread that can be left
+  // behind.
+  constexpr double kLongestStart = 120;
+  const std::chrono::duration<double> limit(std::min(timeout, kLongestStart));
+  std::packaged_task<int(unsigned)> start(initialise);
+  std::future<int> started = start.get_future();
+  std::thread(std::move(start), 0U).detach();
+  if (started.wait_for(limit) != std::future_status::ready) {
+    return fmt::format("an NVIDIA driver that has not started in {:g} s (see nvidia-smi)",
+                       limit.count());
+  }
+  const int status = started.get();
   if (status == 0) return {};
   if (status == kStubLibrary) return "no NVIDIA driver";
   if (status == kNoDevice) return "a driver but no device (is CUDA_VISIBLE_DEVICES set?)";
@@ -54,12 +66,12 @@ const LoadedCuda& load_cuda(double timeout) {
   return loaded;
 }
 
-GpuSurvey survey_gpus(double timeout) {
+GpuSurvey list_gpus(double timeout) {
   const LoadedCuda& loaded = load_cuda(timeout);
   if (loaded.module == nullptr) return {.problem = loaded.problem};
-  return DriverWatchdog::watch("list the GPUs", timeout, loaded.module->survey);
+  return loaded.module->survey(timeout);
 }
 
-GpuSurvey survey_gpus() { return survey_gpus(HardwareOptions::Cuda{}.timeout); }
+GpuSurvey survey_gpus() { return list_gpus(HardwareOptions::Cuda{}.timeout); }
 
 }  // namespace sparsetrain

@@ -16,6 +16,7 @@ struct LoadedCuda {
 /// second to load, and most machines without a GPU lack them. Only the first call does the work.
 const LoadedCuda& load_cuda(double timeout);
 
-GpuSurvey survey_gpus(double timeout);
+/// survey_gpus(), with a limit on the wait for the driver.
+GpuSurvey list_gpus(double timeout);
 
 }  // namespace sparsetrain

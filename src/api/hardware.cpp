@@ -123,7 +123,7 @@ const cuda::Module& Hardware::cuda_module() const { return *load_cuda(cuda_.time
 
 void Hardware::choose_gpus(const HardwareOptions& options, int skipped_gpus) {
   const int wanted = count_or(options.gpus, 1, "--gpus");
-  const GpuSurvey survey = survey_gpus(cuda_.timeout);
+  const GpuSurvey survey = list_gpus(cuda_.timeout);
   const std::vector<Gpu> usable = survey.usable();
   if (std::ssize(usable) >= skipped_gpus + wanted) {
     gpus_.assign(usable.begin() + skipped_gpus, usable.begin() + skipped_gpus + wanted);
@@ -141,7 +141,7 @@ void Hardware::choose_gpus(const HardwareOptions& options, int skipped_gpus) {
 // the first that it sees and no lower rank has taken.
 void Hardware::claim_gpu(const HardwareOptions& options, Team& team) {
   const bool wants_one = may_use_gpus(options);
-  const GpuSurvey survey = wants_one ? survey_gpus(cuda_.timeout) : GpuSurvey{};
+  const GpuSurvey survey = wants_one ? list_gpus(cuda_.timeout) : GpuSurvey{};
   const std::vector<Gpu> usable = survey.usable();
   constexpr std::size_t kUuidBytes = 16;
   std::string own;

@@ -100,6 +100,13 @@ def test_too_few_gpus_is_never_a_silent_fall_back(pretend, settings, phrases):
     assert_refused(f"{DATA} --gpus 4", "--gpus 4 needs 4 GPUs", *phrases)
 
 
+def test_a_driver_that_never_starts_counts_as_no_gpu(pretend):
+    save_problem()
+    pretend(hanging_driver=1)
+    assert_refused(f"{DATA} --gpus 1 --gpu-timeout 0.1", "has not started in 0.1 s", "--device cpu")
+    assert "has not started" in run(f"{DATA} --epochs 1 --gpu-timeout 0.1").stderr
+
+
 def test_flags_that_contradict(pretend):
     save_problem()
     assert_refused(f"{DATA} --gpus 2 --replicas 3", "--gpus 1")

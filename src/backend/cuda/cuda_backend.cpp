@@ -160,7 +160,7 @@ class CudaBackend final : public Backend {
   // The returned call owns the graphs, so they are gone before a failure reaches the collective:
   // NCCL waits for them when it aborts.
   std::function<void()> record(std::function<void()> step) override {
-    const auto launch_each = [step] {
+    auto launch_each = [step] {
       const Phase phase("launch step");
       step();
     };

@@ -2,6 +2,7 @@
 
 #include "backend/cuda/copy_collective.hpp"
 #include "backend/cuda/cuda_backend.hpp"
+#include "backend/cuda/driver_watchdog.hpp"
 #include "backend/cuda/nccl_collective.hpp"
 #include "base/errors.hpp"
 
@@ -29,7 +30,10 @@ Gpu describe(int ordinal) {
   return gpu;
 }
 
-GpuSurvey survey() {
+GpuSurvey survey(double timeout) {
+  const auto watchdog = std::make_shared<DriverWatchdog>(timeout);
+  DriverWatchdog::attach(watchdog, DriverWatchdog::kAnyGpu);
+  const DriverWatchdog::Call call("list the GPUs");
   int driver = 0;
   int count = 0;
   cudaDriverGetVersion(&driver);

@@ -31,7 +31,7 @@ constexpr Index preparing_bytes(Index memory) { return std::min<Index>(memory / 
 
 struct Module {
   const char* version;  ///< Must be the library's: they share C++ types.
-  GpuSurvey (*survey)();
+  GpuSurvey (*survey)(double timeout);
   std::string (*uuid)(int ordinal);  ///< Unlike the ordinal, it is the same in every process.
   std::vector<Device> (*make_devices)(const Settings& settings);
 };

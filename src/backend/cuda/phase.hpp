@@ -2,7 +2,7 @@
 
 #include <nvtx3/nvToolsExt.h>
 
-#include "backend/driver_watchdog.hpp"
+#include "backend/cuda/driver_watchdog.hpp"
 
 namespace sparsetrain::cuda {
 

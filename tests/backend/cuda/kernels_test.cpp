@@ -99,8 +99,8 @@ TEST(CudaKernels, TheRoomForABatchChangesNoBit) {
 TEST(CudaKernels, TheLargestTablesColumnsAreListed) {
   constexpr std::int32_t kLast = std::numeric_limits<std::int32_t>::max() - 1;
   const std::vector<std::int32_t> rows{0, 1, 2, 3, 4, 5, 6, 7, 8, 9};
-  std::vector<std::int32_t> columns;
-  for (const std::int32_t row : rows) columns.push_back(row % 2 == 0 ? kLast - row / 4 : row);
+  std::vector<std::int32_t> columns(rows.size());
+  for (const std::int32_t row : rows) columns[row] = row % 2 == 0 ? kLast - row / 4 : row;
   const SparseMatrix matrix = group_by_row(10, kLast + 1, rows, columns, std::vector<float>(10, 1));
   std::int32_t never_read = 0;
   const NetworkView network{

@@ -282,7 +282,7 @@ TEST(CudaDownloads, NoMetricBringsAWideRowsLogits) {
         [&] { Metrics(std::move(names), problem.network).evaluate(engine, rows, true); });
   };
   EXPECT_LT(bytes_for({"precision@1", "recall@20", "ndcg@20", "log_loss", "accuracy"}), 4 * 256);
-  EXPECT_LT(bytes_for({"auc"}), bytes_of<std::uint64_t>(40'000) + 4 * 256) << "one count an output";
+  EXPECT_LT(bytes_for({"auc"}), bytes_of<std::uint64_t>(40'000) + 1024) << "one count an output";
 }
 
 // This GPU is so small that the rows take seven batches, whose answers take turns in two buffers.

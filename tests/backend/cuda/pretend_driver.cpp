@@ -2,6 +2,8 @@
 // CUDA module, so that the command itself can be run on pretend GPUs. The environment describes
 // them.
 
+#include <unistd.h>
+
 #include <cstdlib>
 #include <cuda_double/control.hpp>
 #include <string>
@@ -30,6 +32,7 @@ extern "C" int cuInit(unsigned /*flags*/) {
   cuda_double::hang_kernel(0, setting("PRETEND_HANGING_KERNEL", 0));
   cuda_double::spoil_kernel(setting("PRETEND_WRONG_KERNEL", 0));
   if (const char* name = std::getenv("PRETEND_HANGING_CALL")) cuda_double::hang_call(name);
+  while (setting("PRETEND_HANGING_DRIVER", 0) != 0) pause();
   constexpr int kNoDevice = 100;
   return machine.devices == 0 ? kNoDevice : 0;
 }

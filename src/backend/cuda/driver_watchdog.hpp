@@ -14,9 +14,7 @@
 #include <utility>
 #include <vector>
 
-// The library and the CUDA module both use this, so it is all in the header.
-
-namespace sparsetrain {
+namespace sparsetrain::cuda {
 
 /// Writes to standard error at once, for news that cannot wait for an exception to be caught.
 inline void tell_now(const std::string& line) noexcept {
@@ -83,15 +81,6 @@ class DriverWatchdog {
   static void attach(const std::shared_ptr<DriverWatchdog>& watchdog, int gpu) {
     this_thread().watchdog = watchdog;
     this_thread().gpu = gpu;
-  }
-
-  /// Returns what `work` does, which is one call with a watchdog of its own.
-  template <class Work>
-  static auto watch(const char* name, double timeout, const Work& work) {
-    const auto watchdog = std::make_shared<DriverWatchdog>(timeout);
-    attach(watchdog, kAnyGpu);
-    const Call call(name);
-    return work();
   }
 
   double timeout() const { return timeout_; }
@@ -164,4 +153,4 @@ class DriverWatchdog {
   std::jthread thread_;
 };
 
-}  // namespace sparsetrain
+}  // namespace sparsetrain::cuda
