@@ -98,7 +98,8 @@ def one_row(bench: Bench, workload: Workload) -> list[str]:
     job = bench.job(workload)
     model = bench.trained(workload.name, job, 1)
     if not (graph := model.with_suffix(".onnx")).exists():
-        runpy.run_path(str(EXPORTER))["write_onnx"](model, graph)
+        for file, pieces in runpy.run_path(str(EXPORTER))["onnx_files"](model, graph.name).items():
+            graph.with_name(file).write_bytes(b"".join(pieces))
     expected = np.array(bench.ours("rows", model, job.data, ROWS)["scores"])
     results = {name: Latencies() for name in (NAME, *PEERS)}
 

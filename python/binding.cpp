@@ -2,10 +2,13 @@
 // so that one build serves every release of NumPy.
 
 #include <pybind11/pybind11.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <chrono>
+#include <deque>
 #include <limits>
+#include <optional>
 
 #include "sparsetrain/errors.hpp"
 #include "sparsetrain/model.hpp"
@@ -111,10 +114,10 @@ std::span<T> span_of(const py::buffer_info& buffer) {
 class Rows {
  public:
   Rows(const st::Schema& schema, const py::tuple& features, const py::object& labels,
-       const py::object& weights) {
+       const py::object& weights, bool already_hashed) {
     const st::SparseView feature_view = matrix(features);
     const st::LabelView label_view = labels.is_none() ? st::LabelView{} : matrix(labels);
-    st::ViewOptions options{.task = schema.task, .model = schema};
+    st::ViewOptions options{.task = schema.task, .model = schema, .already_hashed = already_hashed};
     if (!weights.is_none()) options.sample_weights = reals(weights);
     const py::gil_scoped_release release;
     dataset_ = std::make_unique<st::Dataset>(st::view_dataset(feature_view, label_view, options));
@@ -144,10 +147,26 @@ class Rows {
 };
 
 st::Schema new_schema(st::Index features, const py::object& task, const py::list& classes,
-                      st::Index label_columns) {
+                      st::Index label_columns, const py::dict& metadata) {
   st::Schema schema{features, named(task, "task", st::kTaskNames), {}, label_columns};
   for (const py::handle name : classes) schema.classes.push_back(name.cast<std::string>());
+  for (const auto& [key, text] : metadata)
+    schema.metadata[key.cast<std::string>()] = text.cast<std::string>();
   return schema;
+}
+
+py::dict metadata_of(const st::Schema& schema) {
+  py::dict metadata;
+  for (const auto& [key, text] : schema.metadata) metadata[py::str(key)] = text;
+  return metadata;
+}
+
+py::list hashed_columns(const st::Schema& schema, const py::list& ids) {
+  std::vector<std::string> texts;
+  for (const py::handle id : ids) texts.push_back(id.cast<std::string>());
+  py::list columns;
+  for (const std::int32_t column : st::hashed_columns(schema, texts)) columns.append(column);
+  return columns;
 }
 
 py::list output_names(const st::Schema& schema) {
@@ -158,21 +177,38 @@ py::list output_names(const st::Schema& schema) {
   return names;
 }
 
-/// Throws what a Python signal handler raises. Taking the GIL can mean a wait for another thread,
-/// so it looks only now and then.
-class SignalWatch {
+/// Holds back what Python raises during a fit or an update, so that the library can stop in order.
+class Interruption {
  public:
-  bool operator()() {
-    if (Clock::now() < next_) return false;
-    const py::gil_scoped_acquire acquire;
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-    next_ = Clock::now() + std::chrono::milliseconds(100);
-    return false;
+  /// Taking the GIL can mean a wait for another thread, so it looks for signals only now and then.
+  bool has_come() {
+    if (!raised_ && Clock::now() >= next_look_) {
+      run([] {
+        if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+      });
+      next_look_ = Clock::now() + std::chrono::milliseconds(100);
+    }
+    return raised_.has_value();
   }
+
+  void run(const std::function<void()>& python) {
+    const py::gil_scoped_acquire acquire;
+    try {
+      python();
+    } catch (const py::error_already_set& error) {
+      raised_ = error;
+    }
+  }
+
+  void raise_if_any() const {
+    if (raised_) throw py::error_already_set(*raised_);
+  }
+  py::object exception() const { return raised_ ? raised_->value() : py::none(); }
 
  private:
   using Clock = std::chrono::steady_clock;
-  Clock::time_point next_;
+  Clock::time_point next_look_;
+  std::optional<py::error_already_set> raised_;
 };
 
 py::list printable_list(const std::vector<std::string>& texts) {
@@ -181,18 +217,20 @@ py::list printable_list(const std::vector<std::string>& texts) {
   return list;
 }
 
-py::list fit(st::Trainer& trainer, const Rows& rows, const py::dict& options,
-             const py::function& after_epoch) {
+py::tuple fit(st::Trainer& trainer, const Rows& rows, const py::dict& options,
+              const py::function& after_epoch) {
   std::string monitor;
   bool stops = false;
+  Interruption interruption;
   const auto on_epoch = [&](const st::Epoch& epoch) {
-    const py::gil_scoped_acquire acquire;
-    py::object score = py::none();
-    if (const auto& found = epoch.validation) {
-      const std::string name = monitor.substr(std::size("val_") - 1);
-      score = py::float_(name == "loss" ? -found->loss : found->metrics.at(name));
-    }
-    stops = after_epoch(epoch.loss, score).cast<bool>();
+    interruption.run([&] {
+      py::object score = py::none();
+      if (const auto& found = epoch.validation) {
+        const std::string name = monitor.substr(std::size("val_") - 1);
+        score = py::float_(name == "loss" ? -found->loss : found->metrics.at(name));
+      }
+      stops = after_epoch(epoch.loss, score).cast<bool>();
+    });
   };
   const st::FitOptions all{.epochs = number<int>(options, "max_iter"),
                            .batch_size = number<st::Index>(options, "batch_size"),
@@ -203,13 +241,75 @@ py::list fit(st::Trainer& trainer, const Rows& rows, const py::dict& options,
                            .on_start = [&](const st::FitPlan& plan) { monitor = plan.monitor; },
                            .on_epoch = on_epoch,
                            .should_stop = [&] { return stops; },
-                           .should_interrupt = SignalWatch{}};
+                           .should_interrupt = [&] { return interruption.has_come(); }};
   st::History history;
-  {
+  try {
     const py::gil_scoped_release release;
     history = trainer.fit(rows.dataset(), all);
+    if (!history.epochs.empty()) trainer.end_fit();
+  } catch (const st::FitError& error) {
+    if (error.history().best_epoch == 0) throw;
+    return py::make_tuple(printable_list(error.history().plan.warnings),
+                          py::handle(PyExc_RuntimeError)(st::printable(error.what())));
   }
-  return printable_list(history.plan.warnings);
+  if (history.epochs.empty()) interruption.raise_if_any();
+  return py::make_tuple(printable_list(history.plan.warnings), interruption.exception());
+}
+
+double update(st::Trainer& trainer, const Rows& rows, st::Index batch_size) {
+  Interruption interruption;
+  double loss = 0;
+  try {
+    const py::gil_scoped_release release;
+    loss = trainer.update(rows.dataset(), batch_size, [&] { return interruption.has_come(); }).loss;
+  } catch (const st::Error&) {
+    interruption.raise_if_any();
+    throw;
+  }
+  interruption.raise_if_any();
+  return loss;
+}
+
+// Each piece is freed as it is copied, so the file is not held twice.
+py::bytes file_of(const st::Trainer& trainer, bool checkpoint) {
+  std::deque<std::string> pieces;
+  std::size_t size = 0;
+  {
+    const py::gil_scoped_release release;
+    const st::ByteWriter keep = [&](std::string_view bytes) {
+      size += pieces.emplace_back(bytes).size();
+    };
+    checkpoint ? trainer.write_checkpoint(keep) : trainer.write(keep);
+  }
+  auto file = py::reinterpret_steal<py::bytes>(
+      PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size)));
+  if (!file) throw py::error_already_set();
+  for (char* to = PyBytes_AsString(file.ptr()); !pieces.empty(); pieces.pop_front()) {
+    to = std::ranges::copy(pieces.front(), to).out;
+  }
+  return file;
+}
+
+void save_file(const std::string& path, const py::iterable& pieces, const std::string& like) {
+  const py::gil_scoped_release release;
+  const auto contents = [&](const st::ByteWriter& to) {
+    const py::gil_scoped_acquire acquire;
+    for (const py::handle piece : pieces) {
+      const py::buffer_info buffer = piece.cast<py::buffer>().request();
+      const std::span bytes = span_of<const char>(buffer);
+      const py::gil_scoped_release while_writing;
+      to({bytes.data(), bytes.size()});
+    }
+  };
+  st::save_file(path, contents, like);
+}
+
+// os.memfd_create is missing from the builds of Python that were made for an old glibc.
+int memory_file() {
+  const int descriptor = memfd_create("sparsetrain", MFD_CLOEXEC);
+  if (descriptor >= 0) return descriptor;
+  PyErr_SetFromErrno(PyExc_OSError);
+  throw py::error_already_set();
 }
 
 template <class T>
@@ -257,10 +357,13 @@ PYBIND11_MODULE(_core, module) {
       .def_readonly("features", &st::Schema::features)
       .def_property_readonly(
           "task", [](const st::Schema& schema) { return name_of(schema.task, st::kTaskNames); })
+      .def_property_readonly("metadata", &metadata_of)
+      .def("hashed_columns", &hashed_columns)
       .def("output_names", &output_names);
 
   py::class_<Rows>(module, "Rows")
-      .def(py::init<const st::Schema&, const py::tuple&, const py::object&, const py::object&>());
+      .def(py::init<const st::Schema&, const py::tuple&, const py::object&, const py::object&,
+                    bool>());
 
   py::class_<st::Trainer>(module, "Trainer")
       .def(py::init([](const st::Schema& schema, const py::dict& options, Path init) {
@@ -271,18 +374,8 @@ PYBIND11_MODULE(_core, module) {
       .def("fit", &fit)
       .def("warnings",
            [](const st::Trainer& trainer) { return printable_list(trainer.warnings()); })
-      .def(
-          "update",
-          [](st::Trainer& trainer, const Rows& rows, st::Index batch_size) {
-            return trainer.update(rows.dataset(), batch_size).loss;
-          },
-          without_gil)
-      .def(
-          "save",
-          [](const st::Trainer& trainer, Path path, bool checkpoint) {
-            checkpoint ? trainer.save_checkpoint(path) : trainer.save(path);
-          },
-          without_gil);
+      .def("update", &update)
+      .def("file", &file_of);
 
   py::class_<st::Model>(module, "Model")
       .def(py::init([](Path path, const py::dict& options) {
@@ -297,5 +390,12 @@ PYBIND11_MODULE(_core, module) {
       "verified_schema",
       [](Path path) { return st::Predictor::open(path, {.map = true, .verify = true}).schema(); },
       without_gil);
-  module.def("require_writable", [](Path path) { st::require_writable(path); });
+  module.def("require_replaceable", [](Path path, const py::object& kind) {
+    constexpr st::Names<st::FileKind, 2> kKinds{
+        {{"model", st::FileKind::kModel}, {"onnx", st::FileKind::kOnnx}}};
+    st::require_writable(path);
+    st::require_replaceable(path, named(kind, "kind", kKinds));
+  });
+  module.def("save_file", &save_file);
+  module.def("memory_file", &memory_file);
 }

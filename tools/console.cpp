@@ -31,21 +31,40 @@ void Console::insist(std::string_view line) {
   last_shown_ = Clock::now();
 }
 
+void Console::warn(const std::string& warning) {
+  if (std::ranges::count(remarks_.warnings, warning) > 0) return;
+  remarks_.warnings.push_back(warning);
+  insist("Warning: " + warning);
+}
+
 void Console::warn(const std::vector<std::string>& warnings) {
-  for (const std::string& warning : warnings) insist("Warning: " + warning);
+  for (const std::string& warning : warnings) warn(warning);
+}
+
+void Console::warn_of_formulas(Index marked) {
+  if (marked == 0) return;
+  warn(
+      fmt::format("Put an apostrophe before {} that a spreadsheet would run as a formula. "
+                  "--raw-names keeps names as they are.",
+                  counted(marked, "name")));
 }
 
 Dataset Console::load(const std::string& data, const std::string& labels,
                       const DataOptions& options) {
   Dataset dataset = load_dataset(data, labels, options);
   say(fmt::format("Read {}: {}, {}, {}", data, counted(dataset.rows(), "row"),
-                  counted(dataset.columns(), "feature"), counted(dataset.nonzeros(), "non-zero")));
-  for (const std::string& note : dataset.notes()) say(note);
+                  counted(dataset.columns_read(), "feature"),
+                  counted(dataset.nonzeros(), "non-zero")));
+  for (const std::string& note : dataset.notes()) {
+    say(note);
+    remarks_.notes.push_back(note);
+  }
+  warn(dataset.warnings());
   return dataset;
 }
 
 void Console::report(const Ignored& ignored) {
-  if (!ignored.message.empty()) say(ignored.message);
+  if (!ignored.message.empty()) warn(ignored.message);
 }
 
 void Console::show(const Progress& progress) {

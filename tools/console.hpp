@@ -3,10 +3,17 @@
 #include <chrono>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "sparsetrain/sparsetrain.hpp"
 
 namespace sparsetrain::command {
+
+/// What a command has had to say, for its JSON.
+struct Remarks {
+  std::vector<std::string> notes;
+  std::vector<std::string> warnings;
+};
 
 /// Messages and progress, on standard error.
 class Console {
@@ -17,8 +24,14 @@ class Console {
   Console& operator=(const Console&) = delete;
 
   void say(std::string_view line);
-  void insist(std::string_view line);                   ///< even when quiet
-  void warn(const std::vector<std::string>& warnings);  ///< likewise
+  void insist(std::string_view line);  ///< even when quiet
+
+  // Each warning is shown once, even when quiet.
+  void warn(const std::string& warning);
+  void warn(const std::vector<std::string>& warnings);
+
+  void warn_of_formulas(Index marked);  ///< if any was
+  const Remarks& remarks() const { return remarks_; }
 
   /// Loads the data and says what was read.
   Dataset load(const std::string& data, const std::string& labels, const DataOptions& options = {});
@@ -33,6 +46,7 @@ class Console {
 
   void erase_bar();
 
+  Remarks remarks_;
   bool quiet_;
   bool terminal_;
   bool bar_shown_ = false;

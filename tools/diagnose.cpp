@@ -43,7 +43,7 @@ int parity(const Arguments& arguments) {
   const ParityReport report = check_parity(data, flags->trainer, flags->fit.batch_size);
   console.report(report.ignored);
   if (flags->json) {
-    print_json(report);
+    print_json(report, console.remarks());
   } else {
     for (const DeviceParity& device : report.devices) print_table(device);
   }

@@ -92,22 +92,28 @@ void print_facts(const ModelSummary& model) {
 int inspect(const Arguments& arguments) {
   const std::optional<CommonFlags> flags = parse_inspect(arguments);
   if (!flags) return 0;
+  const auto found = inspect_file(flags->data, flags->labels, flags->reading);
+  if (const auto* data = std::get_if<DataSummary>(&found))
+    Console(flags->quiet).warn(data->warnings);
   std::visit([&](const auto& summary) { flags->json ? print_json(summary) : print_facts(summary); },
-             inspect_file(flags->data, flags->labels, flags->reading));
+             found);
   return 0;
 }
 
 int convert(const Arguments& arguments) {
   const std::optional<ConvertFlags> flags = parse_convert(arguments);
   if (!flags) return 0;
-  const Conversion done = convert_file(flags->data, flags->output,
-                                       {flags->reading, flags->labels, flags->labels_output});
+  const Conversion done =
+      convert_file(flags->data, flags->output,
+                   {flags->reading, flags->labels, flags->labels_output, flags->raw_names});
   Console console(flags->quiet);
   console.say(fmt::format("Saved {}: {}, {}, {}", flags->output, counted(done.rows, "row"),
                           counted(done.columns, "column"), counted(done.nonzeros, "non-zero")));
   if (!flags->labels_output.empty()) console.say("Saved " + flags->labels_output);
   for (const std::string& note : done.notes) console.say(note);
-  if (flags->json) print_json(done, flags->output);
+  console.warn(done.warnings);
+  console.warn_of_formulas(done.marked_formulas);
+  if (flags->json) print_json(done, flags->output, console.remarks());
   return 0;
 }
 

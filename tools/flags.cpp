@@ -67,6 +67,16 @@ void add_data(Parser& parser, CommonFlags& flags, bool labelled) {
       ->required();
   if (labelled) add_labels(parser, flags);
   add_reading(parser, flags.reading);
+  parser.app().add_flag(
+      "--allow-unknown", flags.reading.allow_unknown,
+      "Go on although the model lacks most of the ids, or numbers them otherwise");
+  parser.app().add_flag("--already-hashed", flags.reading.already_hashed,
+                        "The matrix's columns are a hashed model's own features");
+}
+
+CLI::Option* add_raw_names(Parser& parser, bool& raw_names) {
+  return parser.app().add_flag("--raw-names", raw_names,
+                               "Put no ' before ids that are formulas, in CSV");
 }
 
 void add_precision(Parser& parser, HardwareOptions& hardware) {
@@ -129,7 +139,7 @@ void add_hardware(Parser& parser, CommonFlags& flags) {
 void add_output(Parser& parser, CommonFlags& flags) {
   parser.group("Output");
   parser.app().add_flag("--json", flags.json, "Print the result as one JSON object");
-  parser.app().add_flag("--quiet", flags.quiet, "Print no progress or messages, only errors");
+  parser.app().add_flag("--quiet", flags.quiet, "Print only warnings and errors");
 }
 
 /// What the commands that apply a saved model start with.
@@ -261,9 +271,15 @@ void add_run(Parser& parser, TrainFlags& flags) {
                   "Such as val_auc or loss (default: val_loss; val_ndcg@20 for a history split)")
       ->type_name("NAME");
   parser.file("--checkpoint", fit.checkpoint, "Save the run's whole state here");
-  parser.real("--checkpoint-every", fit.checkpoint_every, "Default: after each epoch")
+  parser
+      .real("--checkpoint-every", fit.checkpoint_every,
+            "Default: as often as 5% of the time allows")
       ->type_name("SECONDS");
   parser.app().add_flag("--resume", fit.resume, "Go on from the checkpoint, if there is one yet");
+  parser.app()
+      .add_flag("--no-checkpoint", flags.no_checkpoint,
+                "Keep none, even in a long run or on a signal")
+      ->excludes("--checkpoint", "--checkpoint-every", "--resume");
 }
 
 /// For the commands that build a network.
@@ -275,6 +291,7 @@ bool parse_and_settle(Parser& parser, const Arguments& arguments, TrainFlags& fl
     flags.reading.model = schema_from(flags.trainer.network.init);
   }
   flags.trainer.hardware = flags.hardware;
+  flags.config = parser.config_file();
   return true;
 }
 
@@ -330,8 +347,11 @@ std::optional<PredictFlags> parse_predict(const Arguments& arguments) {
   add_output(parser, flags);
   parser.file("--output", flags.output, "A .npy or .csv file (default: CSV on standard output)");
   parser.app().add_flag("--spreadsheet", flags.csv.spreadsheet,
-                        "Put ' before ids that a spreadsheet would run or change");
-  return parser.parse(arguments) ? std::optional(flags) : std::nullopt;
+                        "Put ' also before ids that a spreadsheet would change");
+  add_raw_names(parser, flags.csv.raw_names)->excludes("--spreadsheet");
+  if (!parser.parse(arguments)) return std::nullopt;
+  flags.config = parser.config_file();
+  return flags;
 }
 
 std::optional<EvaluateFlags> parse_evaluate(const Arguments& arguments) {
@@ -400,6 +420,7 @@ std::optional<ConvertFlags> parse_convert(const Arguments& arguments) {
   add_reading(parser, flags.reading);
   add_output(parser, flags);
   parser.file("--labels-output", flags.labels_output, "Save the labels in a file of their own");
+  add_raw_names(parser, flags.raw_names);
   return parser.parse(arguments) ? std::optional(flags) : std::nullopt;
 }
 

@@ -17,6 +17,7 @@ struct CommonFlags {
   std::string data;
   std::string labels;
   std::string model;
+  std::string config;
   DataOptions reading;  ///< Its sample weights are for `data` alone.
   HardwareOptions hardware;
   double rank_timeout = Ranks::kDefaultTimeout;
@@ -30,6 +31,7 @@ struct TrainFlags : CommonFlags {
   std::string validation_data;
   std::string validation_labels;
   std::string history;
+  bool no_checkpoint = false;
 };
 
 struct PredictFlags : CommonFlags {
@@ -45,6 +47,7 @@ struct EvaluateFlags : CommonFlags {
 struct ConvertFlags : CommonFlags {
   std::string output;
   std::string labels_output;
+  bool raw_names = false;
 };
 
 std::optional<TrainFlags> parse_train(const Arguments& arguments);

@@ -9,7 +9,9 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 // A file's name need not be UTF-8.
-void print(const Json& object) {
+void print(Json object, const Remarks& remarks = {}) {
+  if (!remarks.notes.empty() && !object.contains("notes")) object["notes"] = remarks.notes;
+  if (!remarks.warnings.empty()) object["warnings"] = remarks.warnings;
   std::cout << object.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n';
 }
 
@@ -55,7 +57,8 @@ void print_json(const DataSummary& data) {
          {"labels", data.labels ? labels_of(*data.labels) : Json()},
          {"data_bytes", data.data_bytes},
          {"training_bytes", value_or_null(data.training_bytes)},
-         {"notes", data.notes}});
+         {"notes", data.notes}},
+        {data.notes, data.warnings});
 }
 
 void print_json(const ModelSummary& model) {
@@ -82,25 +85,26 @@ void print_json(const ModelSummary& model) {
   print(object);
 }
 
-void print_json(const Conversion& done, const std::string& output) {
+void print_json(const Conversion& done, const std::string& output, const Remarks& remarks) {
   print({{"rows", done.rows},
          {"columns", done.columns},
          {"nonzeros", done.nonzeros},
          {"output", output},
-         {"notes", done.notes}});
+         {"notes", done.notes}},
+        remarks);
 }
 
-void print_json(const Evaluation& scores) {
+void print_json(const Evaluation& scores, const Remarks& remarks) {
   Json object{{"rows", scores.rows}, {"loss", scores.loss}};
   for (const auto& [name, value] : scores.metrics) object[name] = value;
   if (!scores.ignored.message.empty()) object["ignored"] = counts_of(scores.ignored);
-  print(object);
+  print(object, remarks);
 }
 
-void print_json(const Predictions& predictions, const std::string& output) {
+void print_json(const Predictions& predictions, const std::string& output, const Remarks& remarks) {
   Json object{{"rows", predictions.rows}, {"outputs", predictions.outputs}, {"output", output}};
   if (!predictions.ignored.message.empty()) object["ignored"] = counts_of(predictions.ignored);
-  print(object);
+  print(object, remarks);
 }
 
 void print_json(const std::string& cpu, const GpuSurvey& survey) {
@@ -116,7 +120,7 @@ void print_json(const std::string& cpu, const GpuSurvey& survey) {
   print({{"cpu", cpu}, {"gpus", gpus}, {"problem", or_null(survey.problem)}});
 }
 
-void print_json(const ParityReport& report) {
+void print_json(const ParityReport& report, const Remarks& remarks) {
   Json devices = Json::array();
   for (const DeviceParity& device : report.devices) {
     Json tensors = Json::array();
@@ -131,7 +135,7 @@ void print_json(const ParityReport& report) {
   }
   Json object{{"rows", report.rows}, {"agrees", report.agrees()}, {"devices", devices}};
   if (!report.ignored.message.empty()) object["ignored"] = counts_of(report.ignored);
-  print(object);
+  print(object, remarks);
 }
 
 }  // namespace sparsetrain::command

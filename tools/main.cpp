@@ -1,46 +1,53 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <exception>
 #include <iostream>
-#include <map>
 #include <new>
 #include <string_view>
 
 #include "sparsetrain/errors.hpp"
 #include "sparsetrain/text.hpp"
 #include "tools/commands.hpp"
+#include "tools/job.hpp"
+#include "tools/signals.hpp"
 
 namespace {
 
 namespace st = sparsetrain;
 
-int dispatch(st::command::Arguments arguments, const std::optional<st::Ranks>& ranks) {
+/// Takes the command's name off the arguments.
+std::string take_name(st::command::Arguments& arguments) {
   if (arguments.empty()) throw st::InputError(std::string(st::command::kWhereToStart));
-  const std::string name = arguments.front();
-  if (name.starts_with('-')) return st::command::train(arguments, ranks);
+  if (arguments.front().starts_with('-')) return "train";
+  std::string name = std::move(arguments.front());
   arguments.erase(arguments.begin());
+  return name;
+}
+
+/// Any one task of a job may run the other commands, or ask for help, without the rest.
+bool needs_all_ranks(const std::string& name, const st::command::Arguments& arguments) {
+  const auto asks = [](const std::string& word) {
+    return word == "--help" || word == "-h" || word == "--version";
+  };
+  return (name == "train" || name == "predict" || name == "evaluate") &&
+         std::ranges::none_of(arguments, asks);
+}
+
+int dispatch(const std::string& name, const st::command::Arguments& arguments,
+             const std::optional<st::Ranks>& ranks) {
   if (name == "train") return st::command::train(arguments, ranks);
   if (name == "predict") return st::command::predict(arguments, ranks);
   if (name == "evaluate") return st::command::evaluate(arguments, ranks);
-  const std::map<std::string, int (*)(const st::command::Arguments&)> others{
-      {"parity", st::command::parity},
-      {"inspect", st::command::inspect},
-      {"convert", st::command::convert},
-      {"devices", st::command::devices}};
-  if (!others.contains(name)) {
-    throw st::InputError(
-        fmt::format("there is no command \"{}\"; {}", name, st::command::kWhereToStart));
-  }
-  if (ranks) {
-    throw st::InputError(fmt::format(
-        "{} runs in one process, but {} were started. Start one or, for tasks that each "
-        "work alone, set SPARSETRAIN_ALONE=1.",
-        name, ranks->size()));
-  }
-  return others.at(name)(arguments);
+  if (name == "parity") return st::command::parity(arguments);
+  if (name == "inspect") return st::command::inspect(arguments);
+  if (name == "convert") return st::command::convert(arguments);
+  if (name == "devices") return st::command::devices(arguments);
+  throw st::InputError(
+      fmt::format("there is no command \"{}\"; {}", name, st::command::kWhereToStart));
 }
 
 /// Returns the exit status.
@@ -57,15 +64,19 @@ int complain(const std::exception& error, bool aloud) {
 int main(int argc, char** argv) {
   // A file that outgrows its limit then fails as on a full disk: with a message, and cleaned up.
   std::signal(SIGXFSZ, SIG_IGN);
+  st::command::end_on_stop_signals();
   std::optional<st::Ranks> ranks;  // It outlives any complaint, so no rank exits before that.
   const auto speaks = [&ranks] { return !ranks || ranks->rank() == 0; };
   try {
+    st::command::Arguments arguments(argv + 1, argv + argc);
+    const std::string name = take_name(arguments);
     int status = 0;
     const auto run = [&] {
-      status = dispatch({argv + 1, argv + argc}, ranks);
+      status = dispatch(name, arguments, ranks);
       if (speaks() && !std::cout.flush()) throw st::Error("cannot write to standard output.");
     };
-    if (st::Ranks::launched() > 1) {
+    if (st::Ranks::launched() > 1 && needs_all_ranks(name, arguments)) {
+      st::command::warn_of_second_join();
       ranks.emplace([](const st::Error& error, bool reports) { _exit(complain(error, reports)); });
     }
     if (!speaks()) {

@@ -1,45 +1,22 @@
 #include "tools/output_path.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <unistd.h>
 
-#include <cerrno>
+#include <cstdlib>
 #include <filesystem>
 #include <set>
 
-#include "sparsetrain/dataset.hpp"
-#include "sparsetrain/errors.hpp"
-#include "sparsetrain/trainer.hpp"
+#include "tools/job.hpp"
 
 namespace sparsetrain::command {
 
 namespace fs = std::filesystem;
 
-namespace {
-
-std::string numbered(const std::string& name, int number) {
-  if (number == 1) return name;
-  const std::string ending = fs::path(name).extension();
-  return fmt::format("{}-{}{}", name.substr(0, name.size() - ending.size()), number, ending);
-}
-
-bool is_taken(const std::string& name) {
-  std::error_code unreadable;
-  return fs::exists(fs::symlink_status(name, unreadable));
-}
-
-std::string free_name(const std::string& name) {
-  int number = 1;
-  while (is_taken(numbered(name, number))) ++number;
-  return numbered(name, number);
-}
-
-}  // namespace
-
-void check_output(const std::string& output, const std::vector<std::string>& inputs) {
+void check_output(const std::string& output, const std::vector<std::string>& inputs,
+                  std::optional<FileKind> kind) {
   for (const std::string& input : inputs) require_outside(output, input);
   require_writable(output);
+  if (kind) require_replaceable(output, *kind);
 }
 
 void require_distinct(const std::vector<std::string>& outputs) {
@@ -54,33 +31,25 @@ void require_distinct(const std::vector<std::string>& outputs) {
   }
 }
 
-std::string check_unnamed_output(const std::string& name) {
-  for (int number = 1; is_taken(numbered(name, number)); ++number) {
-    // A run that was killed as it saved leaves an empty claim, and a temporary file to remove.
-    const std::string taken = numbered(name, number);
-    if (std::error_code other; fs::file_size(taken, other) == 0) require_writable(taken);
+std::optional<std::string> save_elsewhere(const CommonFlags& flags, const std::string& path,
+                                          const Save& save) {
+  const auto folder_in = [](const char* variable) {
+    const char* named = std::getenv(variable);
+    return named != nullptr && *named != '\0' ? named : "/tmp";
+  };
+  for (const fs::path parent : {".", folder_in("HOME"), folder_in("TMPDIR")}) {
+    std::string folder = (parent / "sparsetrain-rescued-XXXXXX").lexically_normal();
+    // Where no folder can be made the save fails, and so tells the other ranks.
+    const bool is_made = is_first_rank(flags) && mkdtemp(folder.data()) != nullptr;
+    std::string rescued = folder / fs::path(path).filename();
+    try {
+      save(rescued);
+      return rescued;
+    } catch (const Error&) {
+      if (std::error_code not_empty; is_made) fs::remove(folder, not_empty);
+    }
   }
-  std::string chosen = free_name(name);
-  require_writable(chosen);
-  return chosen;
-}
-
-std::string save_under_free_name(const std::string& name,
-                                 const std::function<void(const std::string&)>& save) {
-  std::string chosen;
-  int claim = -1;
-  do {
-    chosen = free_name(name);
-    claim = open(chosen.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  } while (claim < 0 && errno == EEXIST);
-  if (claim >= 0) close(claim);  // Otherwise saving fails too, and says why.
-  try {
-    save(chosen);
-  } catch (...) {
-    if (claim >= 0) unlink(chosen.c_str());
-    throw;
-  }
-  return chosen;
+  return std::nullopt;
 }
 
 }  // namespace sparsetrain::command

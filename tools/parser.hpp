@@ -173,6 +173,9 @@ class Parser {
         ->default_str(initial);
   }
 
+  /// The --config file, once it has been parsed. Empty for none.
+  std::string config_file() const { return app_.get_config_ptr()->as<std::string>(); }
+
   /// On the command line or in the --config file.
   bool given(const std::string& flag) const {
     const CLI::Option* option = app_.get_option_no_throw(flag);

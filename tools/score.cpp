@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <iostream>
-#include <sstream>
 
 #include "tools/commands.hpp"
 #include "tools/console.hpp"
@@ -29,13 +28,10 @@ Dataset load_for(const Model& model, Console& console, const CommonFlags& flags)
   return console.load(flags.data, flags.labels, reading);
 }
 
-/// Returns what write_csv() does. A terminal would obey the control characters in an id.
-Index print_csv(const Predictions& predictions, const CsvOptions& options) {
-  if (isatty(STDOUT_FILENO) == 0) return write_csv(std::cout, predictions, options);
-  std::ostringstream text;
-  const Index formulas = write_csv(text, predictions, options);
-  std::cout << printable(text.view());
-  return formulas;
+// A terminal would obey the control characters in an id.
+void print_text(std::string_view text) {
+  isatty(STDOUT_FILENO) == 0 ? std::cout << text : std::cout << printable(text);
+  if (!std::cout) throw Error("cannot write to standard output.");
 }
 
 void check_destination(const PredictFlags& flags) {
@@ -44,7 +40,7 @@ void check_destination(const PredictFlags& flags) {
       throw InputError(flags.output +
                        ": predictions are saved as .npy or .csv. Use one of those endings.");
     }
-    check_output(flags.output, {flags.data, flags.model});
+    check_output(flags.output, {flags.data, flags.model, flags.config}, FileKind::kPredictions);
   } else if (flags.json) {
     throw InputError("--json takes standard output, so give --output a file for the predictions.");
   }
@@ -60,25 +56,34 @@ int predict(const Arguments& arguments, const std::optional<Ranks>& ranks) {
 
   Console console(flags->quiet);
   Model model = open_model(console, *flags);
-  const Predictions predictions = model.predict(load_for(model, console, *flags), flags->options);
-  if (!is_first_rank(*flags)) return 0;
-  console.report(predictions.ignored);
-  const Index formulas = flags->output.empty()
-                             ? print_csv(predictions, flags->csv)
-                             : save_predictions(flags->output, predictions, flags->csv);
-  if (formulas > 0) {
-    console.say(
-        fmt::format("A spreadsheet would run {} of the predictions as formulas. --spreadsheet "
-                    "marks them as text.",
-                    counted(formulas, "field")));
+  const Dataset data = load_for(model, console, *flags);
+  const bool is_array = flags->output.ends_with(".npy");
+  bool has_ids = false;
+  Index formulas = 0;
+  Predictions predictions;
+  const auto predict_into = [&](const ByteWriter& to) {
+    flags->options.on_block = [&](const Predictions& block) {
+      if (!to) return;
+      console.report(block.ignored);
+      has_ids = !block.row_ids.empty();
+      if (is_array) return write_npy(to, block);
+      formulas += write_csv(to, block, flags->csv);
+    };
+    predictions = model.predict(data, flags->options);
+  };
+  if (!is_first_rank(*flags)) {
+    predict_into(nullptr);
+    return 0;
   }
+  flags->output.empty() ? predict_into(print_text) : save_file(flags->output, predict_into);
+  console.warn_of_formulas(formulas);
   if (flags->output.empty()) return 0;
-  if (flags->output.ends_with(".npy") && !predictions.row_ids.empty()) {
+  if (is_array && has_ids) {
     console.say(
         "A .npy file has no ids: its rows are in their sorted order. A .csv file has them.");
   }
   console.say(fmt::format("Saved {}: {}", flags->output, counted(predictions.rows, "row")));
-  if (flags->json) print_json(predictions, flags->output);
+  if (flags->json) print_json(predictions, flags->output, console.remarks());
   return 0;
 }
 
@@ -91,7 +96,7 @@ int evaluate(const Arguments& arguments, const std::optional<Ranks>& ranks) {
   const Evaluation scores = model.evaluate(load_for(model, console, *flags), flags->options);
   console.report(scores.ignored);
   if (flags->json) {
-    print_json(scores);
+    print_json(scores, console.remarks());
   } else {
     std::cout << fmt::format("rows {}  {}\n", scores.rows, scores_text(scores));
   }

@@ -108,7 +108,7 @@ std::vector<std::string> plan_lines(const TrainFlags& flags, const Dataset& data
       plan.first_layer_sharded ? ", sharded over the replicas" : "", plan.first_layer_reason));
   lines.push_back(hardware_line(options.hardware.precision, plan));
   lines.push_back(rows_line(plan));
-  const std::string checkpoint = flags.fit.checkpoint.string();
+  const std::string checkpoint = plan.checkpoint.string();
   if (plan.resumed_steps > 0) {
     lines.push_back(fmt::format("Resuming {} after step {}", checkpoint, plan.resumed_steps));
   } else if (!checkpoint.empty()) {

@@ -28,6 +28,14 @@ struct DataOptions {
   /// If not 0, the most bytes that this data set may take in this process. If it needs more, it is
   /// streamed from a copy on disk.
   Index memory_limit = 0;
+
+  /// Lets a model score or validate on it although most of its features or labels are unknown to
+  /// the model, or its indices seem to be numbered differently.
+  bool allow_unknown = false;
+
+  /// It is a matrix whose columns are the features of a model that hashes ids: see
+  /// hashed_columns().
+  bool already_hashed = false;
 };
 
 /// What a model left out of a data set, because it has no place for it.
@@ -50,6 +58,9 @@ class Dataset {
   Index columns() const;
   Index nonzeros() const;
 
+  /// Those of the features' file. columns() also counts the items that only its labels have.
+  Index columns_read() const;
+
   /// The schema of a model for these rows. Throws an InputError unless they can train one.
   Schema schema() const;
 
@@ -59,6 +70,9 @@ class Dataset {
 
   /// Sentences on how the files were taken, where that was a choice.
   const std::vector<std::string>& notes() const;
+
+  /// Sentences on what may be wrong with the files, such as a missing part.
+  const std::vector<std::string>& warnings() const;
 
  private:
   std::shared_ptr<const Contents> contents_;

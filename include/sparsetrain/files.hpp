@@ -51,6 +51,7 @@ struct DataSummary {
   /// no labels. Empty for a file of labels.
   std::optional<double> training_bytes{};
   std::vector<std::string> notes{};
+  std::vector<std::string> warnings{};
 
   double density() const {
     return static_cast<double>(nonzeros) / static_cast<double>(rows) / static_cast<double>(columns);
@@ -88,13 +89,16 @@ struct ConvertOptions {
   DataOptions reading{};
   std::filesystem::path labels{};         ///< to write in place of the input's own
   std::filesystem::path labels_output{};  ///< a file of their own for the labels
+  bool raw_names = false;                 ///< as CsvOptions::raw_names
 };
 
 struct Conversion {
   Index rows = 0;
   Index columns = 0;
   Index nonzeros = 0;
-  std::vector<std::string> notes{};  ///< Sentences on what the output does not keep.
+  std::vector<std::string> notes{};     ///< Sentences on what the output does not keep.
+  std::vector<std::string> warnings{};  ///< on the input
+  Index marked_formulas = 0;            ///< fields of CSV text that were given an apostrophe
 };
 
 /// Writes atomically, in the format that the output's ending names, and never onto an input.

@@ -4,11 +4,13 @@
 #include <functional>
 #include <iosfwd>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "sparsetrain/dataset.hpp"
+#include "sparsetrain/errors.hpp"
 #include "sparsetrain/options.hpp"
 #include "sparsetrain/scores.hpp"
 
@@ -37,8 +39,14 @@ struct FitPlan {
   std::string optimizer_start{};  ///< in words, if that file is a checkpoint
 
   Ignored ignored{};
-  Ignored validation_ignored{};         ///< of FitOptions::validation_data
-  std::vector<std::string> warnings{};  ///< on the hardware, or a split that will mislead
+  Ignored validation_ignored{};  ///< of FitOptions::validation_data
+
+  /// On the data, the hardware, or a split that will mislead. A History has later ones too.
+  std::vector<std::string> warnings{};
+  std::vector<std::string> notes{};  ///< those of its data sets
+
+  /// The file that it resumes, or was asked to write.
+  std::filesystem::path checkpoint{};
 };
 
 /// The epoch's training scores, which are taken with dropout on, and what goes with them.
@@ -96,7 +104,8 @@ struct FitOptions {
   Index validate_every = 0;      ///< steps, and at the very end; 0 for each epoch's end
   bool exclude_seen = false;     ///< Validation does not rank a row's own features.
 
-  /// Written after each epoch or, with `checkpoint_every`, by time and at the end.
+  /// Written at the end, and before that every `checkpoint_every` seconds. Without that period it
+  /// is written after each epoch and every two minutes, as far as 5% of the fit's time allows.
   std::filesystem::path checkpoint{};
   std::optional<double> checkpoint_every{};  ///< seconds
   bool resume = false;                       ///< Goes on from `checkpoint`, if it exists yet.
@@ -106,9 +115,16 @@ struct FitOptions {
   /// Asked after each epoch and validation. True ends the fit as early stopping does.
   std::function<bool()> should_stop{};
 
-  /// Asked after every batch, so it must not use the Trainer. True writes any `checkpoint`, and
-  /// leaves the fit unfinished.
+  /// Asked after every batch, in validation too, so it must not use the Trainer. True writes any
+  /// checkpoint, and leaves the fit unfinished.
   std::function<bool()> should_interrupt{};
+
+  /// Where the model will be saved. With no `checkpoint`, a long or interrupted fit keeps an
+  /// automatic one beside it, which `resume` finds and Trainer::save() removes.
+  std::filesystem::path checkpoint_beside{};
+
+  /// For a checkpoint that could not be written, after which the fit goes on.
+  std::function<void(const std::string&)> on_warning{};
 };
 
 /// Where the training steps' time went on the first replica.
@@ -133,6 +149,20 @@ struct History {
   Index best_step = 0;
   bool interrupted = false;
   FitPlan plan{};
+  bool diverged = false;  ///< The Trainer then has the best weights, unless `best_epoch` is 0.
+  std::filesystem::path checkpoint{};  ///< the file that holds some state of this fit, if any does
+};
+
+/// A fit diverged, or could not write its last checkpoint. What it had reached can still be saved.
+class FitError : public Error {
+ public:
+  FitError(const std::string& message, History history)
+      : Error(message), history_(std::make_shared<History>(std::move(history))) {}
+
+  const History& history() const { return *history_; }
+
+ private:
+  std::shared_ptr<const History> history_;
 };
 
 /// One object on one line. `model` is the name under which the model was saved, if it was.

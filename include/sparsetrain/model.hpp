@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <iosfwd>
 #include <memory>
 #include <string>
@@ -8,14 +9,20 @@
 
 #include "sparsetrain/dataset.hpp"
 #include "sparsetrain/options.hpp"
+#include "sparsetrain/saving.hpp"
 #include "sparsetrain/scores.hpp"
 
 namespace sparsetrain {
+
+struct Predictions;
 
 struct PredictOptions {
   Index top_k = 0;            ///< If not 0, only this many of each row's outputs, best first.
   bool exclude_seen = false;  ///< Leaves the items among a row's features out of its top k.
   bool logits = false;        ///< in place of probabilities
+
+  /// If set, it is given the rows in order, a block at a time, and the result holds none of them.
+  std::function<void(const Predictions&)> on_block{};
 };
 
 struct EvaluateOptions {
@@ -36,6 +43,10 @@ struct Predictions {
 
   std::vector<std::string> row_ids{};  ///< Empty where the data's rows have none.
   Ignored ignored{};
+
+  // Where a block lies in the data set.
+  Index rows_before = 0;
+  Index rows_after = 0;
 };
 
 struct Evaluation : Scores {
@@ -70,18 +81,25 @@ class Model {
   std::unique_ptr<State> state_;
 };
 
+/// By default, an id or a class name that a spreadsheet would run as a formula gets an apostrophe
+/// before it, and all others keep their bytes.
 struct CsvOptions {
-  /// Puts an apostrophe before an id or a class name that a spreadsheet would run as a formula or
-  /// change into a number. Otherwise every name keeps its bytes.
-  bool spreadsheet = false;
+  bool spreadsheet = false;  ///< So do those that it would change into a number, such as 007.
+  bool raw_names = false;    ///< Formulas keep their bytes too.
 };
 
-/// A header, then a line for each row. Returns how many names it wrote that a spreadsheet would
-/// run.
+// The next two write a header only for rows that have none before them, so blocks make one file.
+
+/// A line for each row. Returns how many formulas it gave an apostrophe.
+Index write_csv(const ByteWriter& to, const Predictions& predictions,
+                const CsvOptions& options = {});
 Index write_csv(std::ostream& out, const Predictions& predictions, const CsvOptions& options = {});
 
-/// Writes atomically: CSV text or, if the name ends in .npy, an array of the items if there are any
-/// and otherwise of the values. Returns what write_csv() does.
+/// An array of the items if there are any, and otherwise of the values.
+void write_npy(const ByteWriter& to, const Predictions& predictions);
+
+/// Writes atomically: an array if the name ends in .npy, and otherwise CSV. Returns what
+/// write_csv() does.
 Index save_predictions(const std::filesystem::path& path, const Predictions& predictions,
                        const CsvOptions& options = {});
 

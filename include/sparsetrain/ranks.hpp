@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "sparsetrain/errors.hpp"
 
@@ -20,6 +21,9 @@ class Ranks {
 
   /// How many tasks a launcher says that it started together with this one; 1 with no launcher.
   static int launched();
+
+  /// This process's number, from 0, under a launcher whose copies cannot join, such as torchrun.
+  static std::optional<int> place_among_copies();
 
   /// Loads MPI and waits for all ranks. Unless the caller has initialised MPI, which must be with
   /// MPI_THREAD_MULTIPLE, it does so and finalises it in the end. Throws an InputError.

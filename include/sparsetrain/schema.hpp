@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -21,6 +22,9 @@ struct Schema {
 
   /// The index base, hashing and ids by which files become features and outputs. Null for none.
   std::shared_ptr<const Encoding> encoding{};
+
+  /// UTF-8 text that the model file keeps for its caller. It changes no result.
+  std::map<std::string, std::string> metadata{};
 
   /// The user's class or item id for an output, or else its number.
   std::string output_name(Index output) const;

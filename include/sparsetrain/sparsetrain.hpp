@@ -8,6 +8,7 @@
 #include "sparsetrain/names.hpp"
 #include "sparsetrain/parity.hpp"
 #include "sparsetrain/predictor.hpp"
+#include "sparsetrain/saving.hpp"
 #include "sparsetrain/text.hpp"
 #include "sparsetrain/trainer.hpp"
 #include "sparsetrain/views.hpp"

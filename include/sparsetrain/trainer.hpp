@@ -2,11 +2,13 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 
 #include "sparsetrain/dataset.hpp"
 #include "sparsetrain/fit.hpp"
 #include "sparsetrain/options.hpp"
+#include "sparsetrain/saving.hpp"
 
 namespace sparsetrain {
 
@@ -33,24 +35,37 @@ class Trainer {
   /// Why a fit or an update has given up the GPU for the CPU, if one has. FitPlan has them too.
   const std::vector<std::string>& warnings() const;
 
+  /// Throws an InputError unless the model, whose size is known by now, can be saved at `path`.
+  void require_room_at(const std::filesystem::path& path) const;
+
   /// Trains, and keeps the weights that the monitor found best. Another call goes on from them,
-  /// with a fresh optimizer unless they were the last. After an interruption, or a checkpoint that
-  /// failed inside an epoch, it finishes that fit, and takes the same data and options. An
-  /// exception from on_epoch or on_validation leaves the latest weights in place; after a failure
-  /// inside a step, later calls throw.
+  /// with a fresh optimizer unless they were the last. After an interruption it finishes that fit,
+  /// and takes the same data and options. It throws a FitError if it diverges, or cannot write its
+  /// last checkpoint. An exception from on_epoch or on_validation leaves the latest weights in
+  /// place; after a failure inside a step, later calls throw.
   History fit(const Dataset& data, const FitOptions& options = {});
+
+  /// Gives up a fit that stands interrupted, and keeps its best weights or else its latest.
+  void end_fit();
 
   /// Online learning: steps through the rows once, in order, with the optimizer's state kept from
   /// call to call. A `batch_size` of 0 takes them all in one step. The schema fixes the classes, so
-  /// a batch may lack any. The learning rate must be constant after its warm-up.
-  Scores update(const Dataset& data, Index batch_size = 0);
+  /// a batch may lack any. The learning rate must be constant after its warm-up. If a number
+  /// overflows or `should_interrupt` returns true, it throws an Error and has changed nothing.
+  Scores update(const Dataset& data, Index batch_size = 0,
+                const std::function<bool()>& should_interrupt = nullptr);
 
-  /// Writes a safetensors file, atomically. Throws while a fit stands interrupted.
+  /// Writes a safetensors file, atomically, and removes the fit's automatic checkpoint. Throws
+  /// while a fit stands interrupted.
   void save(const std::filesystem::path& path) const;
 
   /// Writes the checkpoint of a fit that stands interrupted, for FitOptions::resume. After update()
   /// it writes one for NetworkOptions::init, from which updates go on.
   void save_checkpoint(const std::filesystem::path& path) const;
+
+  // The same files' bytes. Of several ranks, the first alone is given them.
+  void write(const ByteWriter& to) const;
+  void write_checkpoint(const ByteWriter& to) const;
 
  private:
   class State;
@@ -63,9 +78,5 @@ NetworkOptions network_options_from(const std::filesystem::path& path);
 
 /// That of a model or checkpoint, for DataOptions::model. Empty for bare weights.
 std::optional<Schema> schema_from(const std::filesystem::path& path);
-
-/// Throws an InputError unless a file can be saved at `path`. Like any save, it removes the
-/// temporary files that killed processes left for that path.
-void require_writable(const std::filesystem::path& path);
 
 }  // namespace sparsetrain

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "sparsetrain/dataset.hpp"
 
@@ -41,6 +42,7 @@ struct ViewOptions {
 
   /// For a model that knows its features or outputs by id: the columns follow its lists of ids.
   std::optional<Schema> model{};
+  bool already_hashed = false;  ///< as DataOptions::already_hashed
 };
 
 /// The indices and values of a SparseView are not copied if they are 32-bit, each row's indices
@@ -48,5 +50,9 @@ struct ViewOptions {
 /// InputError.
 Dataset view_dataset(const SparseView& features, const LabelView& labels = {},
                      const ViewOptions& options = {});
+
+/// The feature to which a model that hashes sends each id. A LIBSVM index or a column number is
+/// given by its digits. Throws an InputError if the model does not hash.
+std::vector<std::int32_t> hashed_columns(const Schema& model, std::span<const std::string> ids);
 
 }  // namespace sparsetrain

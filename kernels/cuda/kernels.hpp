@@ -182,7 +182,7 @@ cudaError_t measure(Launch launch, const RowTable& flat, const float* gradients,
                     const StepState* state, Measuring measuring);
 
 /// The penalty on a table of any shape that has no idle rows.
-cudaError_t measure_penalty(Launch launch, const RowTable& table, Measuring measuring);
+cudaError_t measure_penalty(Launch launch, const ChosenRows& rows, Measuring measuring);
 
 /// Adds up the first `count` parts.
 cudaError_t add_parts(Launch launch, Measuring measuring, Index count);
@@ -199,8 +199,8 @@ cudaError_t write_rows(Launch launch, const float* from, const RowTable& table, 
                        Index rows);
 
 /// Fills the weights of `to` with caught-up rows.
-cudaError_t read_rows(Launch launch, const RowTable& table, const StepState* state, Index first_row,
-                      const RowTable& to);
+cudaError_t read_rows(Launch launch, const ChosenRows& from, const StepState* state,
+                      const ChosenRows& to);
 cudaError_t add_floats(Launch launch, const float* from, Index count, float* to);
 
 }  // namespace sparsetrain::cuda

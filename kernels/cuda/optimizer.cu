@@ -17,10 +17,11 @@ __global__ void measure_kernel(RowTable flat, const float* gradients, const Step
 }
 
 template <int kN>
-__global__ void penalty_kernel(RowTable table, Measure* parts) {
+__global__ void penalty_kernel(ChosenRows rows, Measure* parts) {
+  const RowTable& table = rows.table;
   Measure part;
-  for_each_cell<kN>(table.rows, table.width, [&](Index row, Index column) {
-    const Pack<kN> weights = Pack<kN>::load(table.weights + row * table.stride + column);
+  for_each_cell<kN>(rows.count, table.width, [&](Index row, Index column) {
+    const Pack<kN> weights = Pack<kN>::load(rows.weights(row) + column);
     for (const float weight : weights.at) part.penalty += scalar::penalty_of(table.penalty, weight);
   });
   store_block_sum(part, parts);
@@ -73,10 +74,10 @@ cudaError_t measure(Launch launch, const RowTable& flat, const float* gradients,
   });
 }
 
-cudaError_t measure_penalty(Launch launch, const RowTable& table, Measuring measuring) {
-  return with_pack_size(table.width, [&](auto n) {
-    const Grid grid = grid_of_parts(launch, table.rows, table.width / n);
-    SPARSETRAIN_TRY(run(launch, grid, penalty_kernel<decltype(n)::value>, table, measuring.parts));
+cudaError_t measure_penalty(Launch launch, const ChosenRows& rows, Measuring measuring) {
+  return with_pack_size(rows.table.width, [&](auto n) {
+    const Grid grid = grid_of_parts(launch, rows.count, rows.table.width / n);
+    SPARSETRAIN_TRY(run(launch, grid, penalty_kernel<decltype(n)::value>, rows, measuring.parts));
     return add_parts(launch, measuring, grid.block_count());
   });
 }

@@ -267,11 +267,9 @@ __global__ void write_rows_kernel(const float* from, RowTable table, Index first
 }
 
 template <int kN>
-__global__ void read_rows_kernel(RowTable table, const StepState* state, Index first_row,
-                                 RowTable to) {
-  for_each_cell<kN>(to.rows, table.width, [&](Index row, Index column) {
-    caught_up<kN>(table, *state, first_row + row, column)
-        .store(to.weights + row * to.stride + column);
+__global__ void read_rows_kernel(ChosenRows from, const StepState* state, ChosenRows to) {
+  for_each_cell<kN>(from.count, from.table.width, [&](Index row, Index column) {
+    caught_up<kN>(from.table, *state, from.slot(row), column).store(to.weights(row) + column);
   });
 }
 
@@ -342,11 +340,11 @@ cudaError_t write_rows(Launch launch, const float* from, const RowTable& table, 
              rows);
 }
 
-cudaError_t read_rows(Launch launch, const RowTable& table, const StepState* state, Index first_row,
-                      const RowTable& to) {
-  return with_pack_size(table.width, [&](auto n) {
-    return run(launch, grid_for(launch, to.rows, table.width / n),
-               read_rows_kernel<decltype(n)::value>, table, state, first_row, to);
+cudaError_t read_rows(Launch launch, const ChosenRows& from, const StepState* state,
+                      const ChosenRows& to) {
+  return with_pack_size(from.table.width, [&](auto n) {
+    return run(launch, grid_for(launch, from.count, from.table.width / n),
+               read_rows_kernel<decltype(n)::value>, from, state, to);
   });
 }
 

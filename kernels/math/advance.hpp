@@ -97,6 +97,8 @@ SPARSETRAIN_MATH void count_step(StepState& state) {
   ++state.steps_done;
   state.beta1_power *= state.beta1;
   state.beta2_power *= state.beta2;
+  state.first_decay *= state.beta1;
+  state.second_decay *= state.beta2;
   state.momentum_product *= nadam_momentum(state, 1);
   state.momentum_power *= kNadamDecay;
   state.log_kept = log_kept_after_step(state);
@@ -104,7 +106,7 @@ SPARSETRAIN_MATH void count_step(StepState& state) {
 
 /// The record of the last step that was counted.
 SPARSETRAIN_MATH StepRecord new_record(const StepCounters& counters) {
-  return {0, 0, static_cast<float>(counters.beta1_power), static_cast<float>(counters.beta2_power),
+  return {0, 0, static_cast<float>(counters.first_decay), static_cast<float>(counters.second_decay),
           counters.log_kept};
 }
 

@@ -56,4 +56,15 @@ struct RowTable {
   constexpr bool takes_whole_batch() const { return last_steps != nullptr || is_sharded(); }
 };
 
+/// Some rows of a table: those that `slots` lists or, where it is null, those from `first` on.
+struct ChosenRows {
+  RowTable table{};
+  Index count = table.rows;
+  Index first = 0;
+  const std::int32_t* slots = nullptr;  ///< in the same memory as the table
+
+  constexpr Index slot(Index i) const { return slots != nullptr ? slots[i] : first + i; }
+  constexpr float* weights(Index i) const { return table.weights + slot(i) * table.stride; }
+};
+
 }  // namespace sparsetrain

@@ -52,15 +52,23 @@ constexpr std::int32_t settled(std::int32_t last_step) { return -last_step; }
 
 /// What the steps so far have left behind, whatever the device.
 struct StepCounters {
+  // Both count from restart_history(), which adds what it takes from them to the dropped ones.
   std::int32_t steps_done = 0;
   std::int32_t batches_done = 0;  ///< with those whose step was skipped
   double beta1_power = 1;
   double beta2_power = 1;
   double momentum_product = 1;  ///< Nadam's
-  double momentum_power = 1;    ///< Nadam's 0.96^steps_done
+  double momentum_power = 1;    ///< Nadam's 0.96^all_steps()
   double log_kept = 0;          ///< the log of the share of a weight that weight decay has left
   float loss_scale = 1;
   std::int32_t finite_steps = 0;  ///< in a row, at this loss scale
+  std::int64_t dropped_steps = 0;
+  std::int64_t dropped_batches = 0;
+  double first_decay = 1;   ///< beta1^steps_done, where beta1_power is over all steps
+  double second_decay = 1;  ///< beta2^steps_done
+
+  constexpr std::int64_t all_steps() const { return dropped_steps + steps_done; }
+  constexpr std::int64_t all_batches() const { return dropped_batches + batches_done; }
 };
 
 /// The sums from which a step is judged, over some of the parameters.

@@ -1,10 +1,12 @@
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import scipy.sparse
+import scipy.special
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_scalar, column_or_1d
@@ -27,13 +29,27 @@ def _name_of(label: Any) -> bytes:
     return str(int(label) if is_whole else label).encode()
 
 
-def _labels_named(names: list[bytes]) -> NDArray[Any]:
+def _type_of(labels: NDArray[Any]) -> str:
+    """That of text is given without a length, since retraining may add a longer class."""
+    if labels.dtype == object and not isinstance(labels[0], str):
+        labels = np.array(labels.tolist())
+    return labels.dtype.kind if labels.dtype.kind in "OUT" else labels.dtype.name
+
+
+def _labels_named(names: list[bytes], label_type: str | None) -> NDArray[Any]:
     texts = [name.decode(errors="surrogateescape") for name in names]
+    guessed = np.array(texts)
     if all(re.fullmatch("0|-?[1-9][0-9]{0,18}", text) for text in texts):
         numbers = [int(text) for text in texts]
         if max(map(abs, numbers)) < 2**63:
-            return np.array(numbers)
-    return np.array(texts)
+            guessed = np.array(numbers)
+    if label_type is not None:
+        # The command's --init may have added a class of another type.
+        with suppress(TypeError, ValueError, OverflowError):
+            typed = (np.array(texts) if label_type in "OUT" else guessed).astype(label_type)
+            if [_name_of(label) for label in typed.tolist()] == names:
+                return typed
+    return guessed
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -75,29 +91,41 @@ class SparseMLPClassifier(ClassifierMixin, SparseMLP):  # type: ignore[misc]
 
         That matrix is sparse if the fit's y was, or if the model was loaded from a file.
         """
-        is_multilabel = self._task() == "multilabel"
-        parts = (values for values, _ in self._scored_parts(X, logits=not is_multilabel))
+        model = self._snapshot()
+        is_multilabel = model._task() == "multilabel"
+        parts = (values for values, _ in model._scored_parts(X, logits=not is_multilabel))
         if not is_multilabel:
             picks = [z[:, 0] > 0 if z.shape[1] == 1 else z.argmax(axis=1) for z in parts]
-            return self.classes_[np.concatenate(picks, dtype=np.intp)]
+            return model.classes_[np.concatenate(picks, dtype=np.intp)]
         chosen = scipy.sparse.vstack([scipy.sparse.csr_array(p > 0.5, dtype=int) for p in parts])
-        return chosen if self._predicts_sparse else chosen.toarray()
+        return chosen if model._predicts_sparse else chosen.toarray()
 
     def predict_proba(self, X: Matrix) -> NDArray[np.float32]:
         """A column for each of `classes_`."""
-        scores = self._scores(X)
-        return np.hstack([1 - scores, scores]) if self._task() == "binary" else scores
+        model = self._snapshot()
+        if model._task() != "binary":
+            return model._scores(X)
+        # 1 - p would round a small probability to 0.
+        logits = model._scores(X, logits=True)
+        return np.asarray(scipy.special.expit(np.hstack([-logits, logits])))
 
     def predict_log_proba(self, X: Matrix) -> NDArray[np.float32]:
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+        model = self._snapshot()
+        if model._task() == "multilabel":
+            with np.errstate(divide="ignore"):
+                return np.log(model._scores(X))
+        logits = model._scores(X, logits=True)
+        if model._task() == "binary":
+            return np.asarray(scipy.special.log_expit(np.hstack([-logits, logits])))
+        return np.asarray(scipy.special.log_softmax(logits, axis=1))
 
     def decision_function(self, X: Matrix) -> NDArray[np.float32]:
         """Logits: a column for each of `classes_` or, with two classes, the second's log-odds."""
-        logits = self._scores(X, logits=True)
-        if self._task() == "binary":
+        model = self._snapshot()
+        logits = model._scores(X, logits=True)
+        if model._task() == "binary":
             return logits[:, 0]
-        if self._task() == "multiclass" and self.n_outputs_ == 2:
+        if model._task() == "multiclass" and model.n_outputs_ == 2:
             return logits[:, 1] - logits[:, 0]
         return logits
 
@@ -110,7 +138,9 @@ class SparseMLPClassifier(ClassifierMixin, SparseMLP):  # type: ignore[misc]
         A row with too few left ends in -1 and NaN.
         """
         check_scalar(k, "k", Integral, min_val=1)
-        values, items = zip(*self._scored_parts(X, k=k, exclude_seen=exclude_seen), strict=True)
+        values, items = zip(
+            *self._snapshot()._scored_parts(X, k=k, exclude_seen=exclude_seen), strict=True
+        )
         return np.concatenate(items), np.concatenate(values)
 
     def _task(self) -> str:
@@ -124,21 +154,26 @@ class SparseMLPClassifier(ClassifierMixin, SparseMLP):  # type: ignore[misc]
         check_classification_targets(y)
         return y
 
-    def _new_schema(self, features: int, y: Matrix, classes: ArrayLike | None) -> _core.Schema:
+    def _new_schema(
+        self, features: int, y: Matrix, classes: ArrayLike | None, metadata: dict[str, str]
+    ) -> _core.Schema:
         self._predicts_sparse = scipy.sparse.issparse(y)
         if y.ndim == 2:
             self.classes_: NDArray[Any] = np.arange(y.shape[1])
-            return _core.Schema(features, "multilabel", [], y.shape[1])
+            return _core.Schema(features, "multilabel", [], y.shape[1], metadata)
         self.classes_ = np.unique(y if classes is None else classes)
         if len(self.classes_) < 2:
             raise ValueError("There is only one class. Training needs two or more.")
         task = "binary" if len(self.classes_) == 2 else "multiclass"
-        return _core.Schema(features, task, [_name_of(c) for c in self.classes_.tolist()], 0)
+        names = [_name_of(label) for label in self.classes_.tolist()]
+        return _core.Schema(
+            features, task, names, 0, metadata | {"label_type": _type_of(self.classes_)}
+        )
 
     def _adopt_schema(self, schema: _core.Schema) -> None:
         if schema.task == "regression":
             raise ValueError("This model is a regression. Open it with SparseMLPRegressor.load.")
-        self.classes_ = _labels_named(schema.output_names())
+        self.classes_ = _labels_named(schema.output_names(), schema.metadata.get("label_type"))
         self._predicts_sparse = True
 
     def _label_matrix(self, y: Matrix) -> Matrix:
@@ -155,7 +190,7 @@ class SparseMLPClassifier(ClassifierMixin, SparseMLP):  # type: ignore[misc]
                     "counts. Pass y > 0, or use SparseMLPRegressor for amounts."
                 )
             return labels
-        # By name, since a model file does not keep the labels' type.
+        # By name, since the command's models do not keep the labels' type.
         positions = {name: i for i, name in enumerate(self._weights.schema.output_names())}
         given, rows = np.unique(y, return_inverse=True)
         columns = np.array([positions.get(_name_of(label), -1) for label in given.tolist()])

@@ -4,8 +4,8 @@ An InputError becomes a ValueError, and any other Error a RuntimeError. Long cal
 and one thread at a time may use a Trainer or a Model.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,12 +17,21 @@ version: str
 
 class Schema:
     def __init__(
-        self, features: int, task: str, classes: list[bytes], label_columns: int, /
+        self,
+        features: int,
+        task: str,
+        classes: list[bytes],
+        label_columns: int,
+        metadata: dict[str, str],
+        /,
     ) -> None: ...
     @property
     def features(self) -> int: ...
     @property
     def task(self) -> str: ...
+    @property
+    def metadata(self) -> dict[str, str]: ...
+    def hashed_columns(self, ids: list[bytes], /) -> list[int]: ...
     def output_names(self) -> list[bytes]:
         """A binary model has two, for its one output."""
 
@@ -33,6 +42,7 @@ class Rows:
         features: _Matrix,
         labels: _Matrix | None,
         weights: NDArray[np.float64] | None,
+        already_hashed: bool,
         /,
     ) -> None: ...
 
@@ -44,11 +54,14 @@ class Trainer:
         options: dict[str, Any],
         after_epoch: Callable[[float, float | None], bool],
         /,
-    ) -> list[str]:
-        """Returns warnings. `after_epoch` takes the loss and any validation score, and may stop."""
+    ) -> tuple[list[str], BaseException | None]:
+        """`after_epoch` takes the loss and any validation score, and may stop the fit.
+
+        Returns warnings, and any exception that ended the fit once it had weights worth keeping.
+        """
     def warnings(self) -> list[str]: ...
     def update(self, rows: Rows, batch_size: int, /) -> float: ...
-    def save(self, path: bytes, checkpoint: bool, /) -> None: ...
+    def file(self, checkpoint: bool, /) -> bytes: ...
 
 class Model:
     def __init__(self, path: bytes, options: dict[str, Any], /) -> None: ...
@@ -63,4 +76,6 @@ class Model:
     ) -> None: ...
 
 def verified_schema(path: bytes, /) -> Schema: ...
-def require_writable(path: bytes, /) -> None: ...
+def require_replaceable(path: bytes, kind: Literal["model", "onnx"], /) -> None: ...
+def save_file(path: bytes, pieces: Iterable[bytes | memoryview], like: bytes, /) -> None: ...
+def memory_file() -> int: ...

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import tempfile
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -21,15 +20,18 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import _core
 from ._examples import Examples, Matrix, as_csr, checked_weights
-from ._parameters import Parameters, reworded, rewording_errors
-from ._weights import Weights, as_file, new_trainer, saved
+from ._locks import Locks
+from ._parameters import Parameters, reworded, rewording_errors, warn_of
+from ._weights import Weights, as_file, new_trainer
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-# Updates and predictions go to the library in parts, so that Python sees Ctrl-C between them.
+# Predictions go to the library in parts, so that Python sees Ctrl-C between them.
 _MOST_ROWS_A_CALL = 8192
 _MOST_SCORES_A_CALL = 2**24
+
+_TURNS_TO_TRAIN = Locks(fork_waits=False)
 
 
 class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
@@ -45,7 +47,9 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
     _rows_an_update: int | None  # as in the first, since a trainer's penalty is fixed
 
     @abstractmethod
-    def _new_schema(self, features: int, y: Matrix, classes: ArrayLike | None) -> _core.Schema:
+    def _new_schema(
+        self, features: int, y: Matrix, classes: ArrayLike | None, metadata: dict[str, str]
+    ) -> _core.Schema:
         """Also notes what it must know of the labels to predict in their terms."""
 
     @abstractmethod
@@ -70,77 +74,94 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
         return hasattr(self, "_weights")
 
     def fit(self, X: Matrix, y: Matrix, sample_weight: ArrayLike | None = None) -> "Self":
-        """Trains for up to `max_iter` epochs. An error or Ctrl-C leaves the estimator as it was."""
-        with self._restored_on_failure():
-            fit_options = self._fit_options()
-            goes_on = self.warm_start and self.__sklearn_is_fitted__()
-            examples = self._examples(X, y, sample_weight, None, goes_on)
-            schema = self._weights.schema
-            if len(examples) <= self._rows_a_batch() and self._sums_over_rows():
-                # Every step then sees all rows. Their order, and whether one is repeated or
-                # weighted, could show only in the rounding, which training would amplify.
-                examples = examples.checked(schema).merged()
-            batch_weight = float(min(len(examples), self._rows_a_batch()))
-            if examples.weights is not None:
-                batch_weight *= examples.weights.mean()
-                examples = replace(examples, weights=examples.weights / examples.weights.mean())
+        """Trains for up to `max_iter` epochs.
 
-            seed = self._seed + len(self.loss_curve_)  # A warm start shuffles anew.
-            options = self._trainer_options(schema.task, seed, self._l2_per_alpha(batch_weight))
-            trainer = new_trainer(schema, options, self._weights.file())
-            self.n_iter_, self.loss_curve_ = 0, [*self.loss_curve_]
-            self.validation_scores_ = [] if self.early_stopping else None
-            watch = _Convergence(self.tol, self.n_iter_no_change)
-
-            def after_epoch(loss: float, validation_score: float | None) -> bool:
-                self._note_epoch(loss, validation_score)
-                return watch.ends_with(-loss if validation_score is None else validation_score)
-
-            notes = trainer.fit(examples.view(schema), fit_options, after_epoch)
-            self._weights = Weights(schema, saved(trainer))
-            self._rows_an_update = None
-        for note in notes:
-            warnings.warn(reworded(note), stacklevel=2)
-        if not watch.has_ended():
+        Ctrl-C keeps the epochs that are done. An error leaves a fitted estimator as it was.
+        """
+        with self._draft() as draft:
+            notes, ending, has_converged = draft._train(X, y, sample_weight)
+            if isinstance(ending, RuntimeError):
+                ending.args = (reworded(str(ending)),)
+                if self.__sklearn_is_fitted__():
+                    raise ending
+        if ending:
+            raise ending
+        warn_of(notes)
+        if not has_converged:
             message = f"The fit was still improving after max_iter={self.max_iter} epochs."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
+
+    def _train(
+        self, X: Matrix, y: Matrix, sample_weight: ArrayLike | None
+    ) -> tuple[list[str], BaseException | None, bool]:
+        """Returns warnings, what cut the fit short if anything did, and whether it converged."""
+        fit_options = self._fit_options()
+        goes_on = self.warm_start and self.__sklearn_is_fitted__()
+        examples = self._examples(X, y, sample_weight, None, goes_on)
+        start = self._weights
+        if len(examples) <= self._rows_a_batch() and self._sums_over_rows():
+            # Every step then sees all rows. Their order, and whether one is repeated or
+            # weighted, could show only in the rounding, which training would amplify.
+            examples = examples.checked(start).merged()
+        batch_weight = float(min(len(examples), self._rows_a_batch()))
+        if examples.weights is not None:
+            batch_weight *= examples.weights.mean()
+            examples = replace(examples, weights=examples.weights / examples.weights.mean())
+
+        seed = self._seed + len(self.loss_curve_)  # A warm start shuffles anew.
+        options = self._trainer_options(start.schema.task, seed, self._l2_per_alpha(batch_weight))
+        trainer = new_trainer(start.schema, options, start.file())
+        self.n_iter_, self.loss_curve_ = 0, [*self.loss_curve_]
+        self.validation_scores_ = [] if self.early_stopping else None
+        watch = _Convergence(self.tol, self.n_iter_no_change)
+
+        def after_epoch(loss: float, validation_score: float | None) -> bool:
+            self._note_epoch(loss, validation_score)
+            return watch.ends_with(-loss if validation_score is None else validation_score)
+
+        notes, ending = trainer.fit(examples.view(start), fit_options, after_epoch)
+        self._weights = Weights(start.schema, trainer.file(False), b"", start.already_hashed)
+        self._rows_an_update = None
+        return notes, ending, watch.has_ended()
 
     def _partial_fit(
         self, X: Matrix, y: Matrix, sample_weight: ArrayLike | None, classes: ArrayLike | None
     ) -> None:
         if self.early_stopping:
             raise ValueError("partial_fit holds out no rows. Set early_stopping=False.")
-        with self._restored_on_failure():
-            examples = self._examples(X, y, sample_weight, classes, self.__sklearn_is_fitted__())
-            schema = self._weights.schema
-            batch = min(len(examples), self._rows_a_batch())
-            if self.shuffle and len(examples) > batch:
-                generator = np.random.default_rng([self._seed, len(self.loss_curve_)])
-                examples = examples.checked(schema).take(generator.permutation(len(examples)))
-            self._rows_an_update = self._rows_an_update or batch
-            l2_per_alpha = self._l2_per_alpha(self._rows_an_update)
-            options = self._trainer_options(schema.task, self._seed, l2_per_alpha)
+        with self._draft() as draft:
+            notes = draft._update(X, y, sample_weight, classes)
+        warn_of(notes)
 
-            # All parts are checked before any is learned.
-            length = batch * max(_MOST_ROWS_A_CALL // batch, 1)
-            parts = [
-                (examples.view(schema, start, start + length), min(length, len(examples) - start))
-                for start in range(0, len(examples), length)
-                if examples.weights is None or examples.weights[start : start + length].any()
-            ]
-            loss = sum(self._weights.update(options, part, batch) * rows for part, rows in parts)
-            self._note_epoch(loss / len(examples), None)
+    def _update(
+        self, X: Matrix, y: Matrix, sample_weight: ArrayLike | None, classes: ArrayLike | None
+    ) -> list[str]:
+        examples = self._examples(X, y, sample_weight, classes, self.__sklearn_is_fitted__())
+        weights = self._weights
+        batch = min(len(examples), self._rows_a_batch())
+        if self.shuffle and len(examples) > batch:
+            generator = np.random.default_rng([self._seed, len(self.loss_curve_)])
+            examples = examples.checked(weights).take(generator.permutation(len(examples)))
+        self._rows_an_update = self._rows_an_update or batch
+        l2_per_alpha = self._l2_per_alpha(self._rows_an_update)
+        options = self._trainer_options(weights.schema.task, self._seed, l2_per_alpha)
+        loss, notes = weights.update(options, examples.view(weights), batch)
+        self._note_epoch(loss, None)
+        return notes
 
+    # Training replaces all attributes at once, so that no thread sees parts of two fits.
     @contextmanager
-    def _restored_on_failure(self) -> Iterator[None]:
-        before = vars(self).copy()
-        try:
-            with rewording_errors():
-                yield
-        except BaseException:
-            self.__dict__ = before
-            raise
+    def _draft(self) -> Iterator["Self"]:
+        with _TURNS_TO_TRAIN.of(self), rewording_errors():
+            draft = self._snapshot()
+            yield draft
+            self.__dict__ = vars(draft).copy()
+
+    def _snapshot(self) -> "Self":
+        snapshot = object.__new__(type(self))
+        snapshot.__dict__ = vars(self).copy()
+        return snapshot
 
     def _examples(
         self,
@@ -153,7 +174,9 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
         X, y = validate_data(self, X, y, reset=not goes_on, accept_sparse="csr", multi_output=True)
         y = self._checked_labels(y)
         if not goes_on:
-            self._start(Weights(self._new_schema(X.shape[1], y, classes)))
+            names = getattr(self, "feature_names_in_", None)
+            metadata = {} if names is None else {"feature_names": json.dumps(names.tolist())}
+            self._start(Weights(self._new_schema(X.shape[1], y, classes, metadata)))
         weights = checked_weights(sample_weight, X.shape[0])
         return Examples(as_csr(X), self._label_matrix(y), weights)
 
@@ -187,16 +210,20 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
             rows = min(length, len(examples) - start)
             values, items = np.empty((rows, width), np.float32), np.empty((rows, k), np.int64)
             with rewording_errors():
-                part = examples.view(self._weights.schema, start, start + rows)
-                self._weights.predict(self._hardware(), part, options, values, items)
+                part = examples.view(self._weights, start, start + rows)
+                warned = self._weights.predict(self._hardware(), part, options, values, items)
+            warn_of(warned)
             yield values, items
 
     def _scores(self, X: Matrix, *, logits: bool = False) -> NDArray[np.float32]:
         return np.concatenate([values for values, _ in self._scored_parts(X, logits=logits)])
 
-    def _layers(self, role: str) -> list[NDArray[np.float32]]:
+    def _file(self) -> bytes:
         check_is_fitted(self)
-        with as_file(self._weights.file()) as path, safe_open(os.fsdecode(path), "numpy") as file:
+        return self._weights.file()
+
+    def _layers(self, role: str) -> list[NDArray[np.float32]]:
+        with as_file(self._file()) as path, safe_open(os.fsdecode(path), "numpy") as file:
             network = json.loads(file.metadata()["sparsetrain"])["network"]
             layers = [
                 file.get_tensor(f"layers.{i}.{role}") for i in range(len(network["hidden"]) + 1)
@@ -219,20 +246,18 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a model file, atomically, for the command, the predictor or `load`."""
-        check_is_fitted(self)
-        _core.require_writable(os.fsencode(path))
-        target = Path(path).resolve()
-        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-            written = Path(folder, target.name)
-            with written.open("wb") as file:
-                file.write(self._weights.file())
-                file.flush()
-                os.fsync(file.fileno())
-            written.replace(target)
+        contents = self._file()
+        _core.require_replaceable(os.fsencode(path), "model")
+        _core.save_file(os.fsencode(path), [contents], b"")
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], **parameters: Any) -> "Self":
-        """Opens a model file. It sets the network's parameters, and `parameters` any others."""
+    def load(
+        cls, path: str | os.PathLike[str], *, already_hashed: bool = False, **parameters: Any
+    ) -> "Self":
+        """Opens a model file. It sets the network's parameters, and `parameters` any others.
+
+        `already_hashed` is for a model that hashes, and matrices built with `hashed_columns`.
+        """
         contents = Path(path).read_bytes()
         schema = _core.verified_schema(os.fsencode(path))
         with safe_open(path, "numpy") as file:
@@ -246,9 +271,12 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
         }
         estimator = cls(**described | parameters)
         estimator._adopt_schema(schema)
-        estimator._start(Weights(schema, contents))
-        if description.get("hashes") != "columns":  # Such a model takes any width.
+        estimator._start(Weights(schema, contents, b"", already_hashed))
+        if already_hashed or description.get("hashes") != "columns":  # or else any width
             estimator.n_features_in_ = schema.features
+        names = json.loads(schema.metadata.get("feature_names", "[]"))
+        if len(names) == schema.features:  # The command's --init may have added features.
+            estimator.feature_names_in_ = np.array(names, dtype=object)
         return estimator
 
 

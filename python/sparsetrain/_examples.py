@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array
 
 from . import _core
+from ._weights import Weights
 
 Matrix: TypeAlias = Any  # SciPy has no annotations.
 
@@ -51,7 +52,7 @@ class Examples:
     def __len__(self) -> int:
         return int(self.features.shape[0])
 
-    def view(self, schema: _core.Schema, start: int = 0, stop: int | None = None) -> _core.Rows:
+    def view(self, model: Weights, start: int = 0, stop: int | None = None) -> _core.Rows:
         def part(matrix: Matrix) -> tuple[int, NDArray[Any], NDArray[Any], NDArray[Any]]:
             offsets = matrix.indptr[start : None if stop is None else stop + 1]
             return matrix.shape[1], offsets, matrix.indices, matrix.data
@@ -59,15 +60,17 @@ class Examples:
         labels = None if self.labels is None else part(self.labels)
         weights = None if self.weights is None else self.weights[start:stop]
         try:
-            return _core.Rows(schema, part(self.features), labels, weights)
+            return _core.Rows(
+                model.schema, part(self.features), labels, weights, model.already_hashed
+            )
         except ValueError:
             if start == 0:
                 raise
-        return self.view(schema)  # It fails too, and counts the rows as the caller does.
+        return self.view(model)  # It fails too, and counts the rows as the caller does.
 
-    def checked(self, schema: _core.Schema) -> "Examples":
+    def checked(self, model: Weights) -> "Examples":
         """Call it before rows move, so that an error names the right one."""
-        self.view(schema)
+        self.view(model)
         return self
 
     def take(self, rows: NDArray[np.intp]) -> "Examples":

@@ -1,7 +1,6 @@
 """Translates a model file into an ONNX graph. It needs nothing else of the package."""
 
 import json
-import tempfile
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
@@ -22,6 +21,7 @@ PAGE = 4096
 MOST_INLINE_BYTES = 2_000_000_000
 
 Tensors = dict[str, NDArray[Any]]
+Pieces = list[bytes | memoryview]
 
 
 class Graph:
@@ -72,10 +72,13 @@ def unit_row(graph: Graph, indices: str, values: str) -> tuple[str, str]:
 
 def first_layer(graph: Graph, normalize_rows: bool) -> str:
     """ONNX has no sparse product. A loop over the rows stands for it, which a lone row skips."""
-    width = graph.tensors["layers.0.bias"].size
+    features, width = graph.tensors["layers.0.weight"].shape
     graph.tensors["layers.0.bias"] = graph.tensors["layers.0.bias"].reshape(1, width)
 
     def row_sums(indices: str, values: str) -> str:
+        # Gather would count a negative index from the end. It refuses one past the end.
+        is_negative = graph.node("Less", indices, graph.constant(0))
+        indices = graph.node("Where", is_negative, graph.constant(features), indices)
         if normalize_rows:
             indices, values = unit_row(graph, indices, values)
         return graph.node("MatMul", values, graph.node("Gather", "layers.0.weight", indices))
@@ -141,8 +144,10 @@ def add_network(graph: Graph, description: dict[str, Any], logits: bool) -> None
     graph.nodes[-1].output[0] = "scores"
 
 
-def add_initializers(graph: onnx.GraphProto, tensors: Tensors, data_path: Path) -> None:
-    """Writes the matrices to `data_path` if the graph cannot hold them."""
+def add_initializers(graph: onnx.GraphProto, tensors: Tensors, data_name: str) -> Pieces:
+    """Returns the contents of the file `data_name`: the matrices, if the graph cannot hold them."""
+    data: Pieces = []
+    end = 0
     too_large = sum(tensor.nbytes for tensor in tensors.values()) > MOST_INLINE_BYTES
     for name, tensor in tensors.items():
         if not too_large or tensor.ndim < 2:
@@ -154,21 +159,29 @@ def add_initializers(graph: onnx.GraphProto, tensors: Tensors, data_path: Path) 
             data_type=TensorProto.FLOAT,
             data_location=TensorProto.EXTERNAL,
         )
-        with data_path.open("ab") as file:
-            file.write(bytes(-file.tell() % PAGE))  # so that a runtime can map it
-            place = {"location": data_path.name, "offset": file.tell(), "length": tensor.nbytes}
-            file.write(tensor.data)
+        padding = -end % PAGE  # so that a runtime can map it
+        place = {"location": data_name, "offset": end + padding, "length": tensor.nbytes}
         for key, value in place.items():
             stored.external_data.add(key=key, value=str(value))
+        data += [bytes(padding), tensor.data.cast("B")]
+        end += padding + tensor.nbytes
+    return data
 
 
-def write_onnx(model_path: Path, onnx_path: Path, logits: bool = False) -> None:
-    """The model file is taken to be sound."""
+def onnx_files(
+    model_path: Path, name: str, logits: bool = False, already_hashed: bool = False
+) -> dict[str, Pieces]:
+    """The files of a graph called `name`, in the order to save them. The model must be sound."""
     with safe_open(model_path, "numpy") as file:
         text = file.metadata()["sparsetrain"]
-        names = file.keys()
-        graph = Graph({name: file.get_tensor(name) for name in names if name.startswith("layers.")})
+        keys = file.keys()
+        graph = Graph({key: file.get_tensor(key) for key in keys if key.startswith("layers.")})
     description = json.loads(text)
+    if description.get("hashes") and not already_hashed:
+        raise ValueError(
+            "This model hashes its ids or indices, and a graph cannot. Give the graph the indices "
+            "of sparsetrain.hashed_columns(model, ids), and export it with already_hashed=True."
+        )
     add_network(graph, description, logits)
 
     inputs = [
@@ -185,9 +198,5 @@ def write_onnx(model_path: Path, onnx_path: Path, logits: bool = False) -> None:
     )
     helper.set_model_props(model, {"sparsetrain": text})
 
-    with tempfile.TemporaryDirectory(dir=onnx_path.parent) as name:
-        folder = Path(name)
-        add_initializers(model.graph, graph.tensors, folder / f"{onnx_path.name}.data")
-        (folder / onnx_path.name).write_bytes(model.SerializeToString())
-        for written in sorted(folder.iterdir(), reverse=True):  # The graph comes last.
-            written.replace(onnx_path.parent / written.name)
+    data = add_initializers(model.graph, graph.tensors, f"{name}.data")
+    return ({f"{name}.data": data} if data else {}) | {name: [model.SerializeToString()]}

@@ -3,7 +3,7 @@
 import math
 import os
 import re
-import tempfile
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, fields
@@ -13,9 +13,10 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
-from ._weights import TEMPORARY, Options
+from ._weights import MEMORY_FILES, Options
 
 _NAMES_OF_FLAGS = {
+    "already-hashed": "load() already_hashed=True",
     "beta1": "beta_1",
     "beta2": "beta_2",
     "epochs": "max_iter",
@@ -37,10 +38,13 @@ def reworded(message: str) -> str:
         is_known = flag[1] in _NAMES_OF_FLAGS or name == "exclude_seen" or hasattr(Parameters, name)
         return name if is_known else flag[0]
 
-    message = re.sub(
-        f"^{re.escape(tempfile.gettempdir())}/{TEMPORARY}[\\w/]+", "the model", message
-    )
+    message = re.sub(f"{MEMORY_FILES}[0-9]+", "the model", message)
     return re.sub(r"(?<!\S)--([a-z][a-z0-9-]*)", parameter, message)
+
+
+def warn_of(messages: list[str]) -> None:
+    for message in messages:
+        warnings.warn(reworded(message), stacklevel=3)
 
 
 @contextmanager

@@ -38,8 +38,8 @@ class SparseMLPRegressor(RegressorMixin, SparseMLP):  # type: ignore[misc]
 
     def predict(self, X: Matrix) -> NDArray[np.float64]:
         """[rows] for a model of one output, and otherwise [rows, outputs]."""
-        values = self._scores(X).astype(np.float64)
-        return values[:, 0] if self.n_outputs_ == 1 else values
+        values = self._snapshot()._scores(X).astype(np.float64)
+        return values[:, 0] if values.shape[1] == 1 else values
 
     def _l2_per_alpha(self, batch_weight: float) -> float:
         # scikit-learn weighs alpha against half the sum of a row's errors, and not their mean.
@@ -48,8 +48,10 @@ class SparseMLPRegressor(RegressorMixin, SparseMLP):  # type: ignore[misc]
     def _checked_labels(self, y: Matrix) -> Matrix:
         return y if y.ndim == 2 else y.reshape(-1, 1)
 
-    def _new_schema(self, features: int, y: Matrix, classes: ArrayLike | None) -> _core.Schema:
-        return _core.Schema(features, "regression", [], y.shape[1])
+    def _new_schema(
+        self, features: int, y: Matrix, classes: ArrayLike | None, metadata: dict[str, str]
+    ) -> _core.Schema:
+        return _core.Schema(features, "regression", [], y.shape[1], metadata)
 
     def _adopt_schema(self, schema: _core.Schema) -> None:
         if schema.task != "regression":

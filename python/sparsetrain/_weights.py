@@ -1,41 +1,29 @@
 """A network's weights, in whichever form the next call needs them."""
 
-import os
-import tempfile
-import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
+from ._locks import Locks
 
 Options = dict[str, Any]
-TEMPORARY = "sparsetrain-"  # how the names of temporary files start
+MEMORY_FILES = "/proc/self/fd/"
+
+# No holder may ask for one of these again, or warn: a fork that is waiting would wait for ever.
+_LOCKS = Locks(fork_waits=True)
 
 
 @contextmanager
 def as_file(contents: bytes) -> Iterator[bytes]:
-    with tempfile.NamedTemporaryFile(prefix=TEMPORARY) as file:
+    """The file is in memory, so no disk can be too full for it."""
+    with open(_core.memory_file(), "wb") as file:
         file.write(contents)
         file.flush()
-        yield os.fsencode(file.name)
-
-
-def saved(trainer: _core.Trainer, checkpoint: bool = False) -> bytes:
-    with tempfile.TemporaryDirectory(prefix=TEMPORARY) as folder:
-        path = Path(folder, "weights")
-        trainer.save(bytes(path), checkpoint)
-        return path.read_bytes()
-
-
-def warn_of(messages: list[str]) -> None:
-    for message in messages:
-        warnings.warn(message, stacklevel=2)
+        yield f"{MEMORY_FILES}{file.fileno()}".encode()
 
 
 def new_trainer(schema: _core.Schema, options: Options, start: bytes) -> _core.Trainer:
@@ -52,30 +40,38 @@ class Weights:
     Any thread may call.
     """
 
-    def __init__(self, schema: _core.Schema, file: bytes = b"", checkpoint: bytes = b"") -> None:
+    def __init__(
+        self,
+        schema: _core.Schema,
+        file: bytes = b"",
+        checkpoint: bytes = b"",
+        already_hashed: bool = False,
+    ) -> None:
         self.schema = schema
+        self.already_hashed = already_hashed
         self._file = file  # Empty while the trainer is ahead of it.
         self._checkpoint = checkpoint  # Stands for the trainer, after unpickling.
         self._trainer: tuple[Options, _core.Trainer] | None = None
         self._model: tuple[Options, _core.Model] | None = None
-        self._lock = threading.RLock()
 
     def __getstate__(self) -> Options:
-        with self._lock:
-            return {"file": self.file(), "checkpoint": self._latest_checkpoint()}
+        with _LOCKS.of(self):
+            files = {"file": self._latest_file(), "checkpoint": self._latest_checkpoint()}
+        return files | {"already_hashed": self.already_hashed}
 
     def __setstate__(self, state: Options) -> None:
         with as_file(state["file"]) as path:
             Weights.__init__(self, _core.verified_schema(path), **state)
 
     def file(self) -> bytes:
-        with self._lock:
-            if not self._file and self._trainer:
-                self._file = saved(self._trainer[1])
-            return self._file
+        with _LOCKS.of(self):
+            return self._latest_file()
 
-    def update(self, options: Options, rows: _core.Rows, batch_size: int) -> float:
-        with self._lock:
+    def update(
+        self, options: Options, rows: _core.Rows, batch_size: int
+    ) -> tuple[float, list[str]]:
+        """Returns the loss and new warnings. If it fails, the weights are as they were."""
+        with _LOCKS.of(self):
             if self._trainer and self._trainer[0] == options:
                 trainer = self._trainer[1]
             else:
@@ -83,12 +79,12 @@ class Weights:
             told = len(trainer.warnings())
             try:
                 loss = trainer.update(rows, batch_size)
-            except KeyboardInterrupt:  # Python raises it once the steps are taken.
                 self._adopt(options, trainer)
+            except KeyboardInterrupt:  # Python may raise it just after the last step.
+                if self._trainer:
+                    self._adopt(*self._trainer)
                 raise
-            self._adopt(options, trainer)
-            warn_of(trainer.warnings()[told:])
-            return loss
+            return loss, trainer.warnings()[told:]
 
     def predict(
         self,
@@ -97,18 +93,26 @@ class Weights:
         options: Options,
         values: NDArray[np.float32],
         items: NDArray[np.int64],
-    ) -> None:
-        with self._lock:
+    ) -> list[str]:
+        """Returns new warnings."""
+        warned = []
+        with _LOCKS.of(self):
             if not self._model or self._model[0] != hardware:
                 self._model = None
-                with as_file(self.file()) as path:
+                with as_file(self._latest_file()) as path:
                     self._model = hardware, _core.Model(path, hardware)
-                warn_of(self._model[1].warnings())
+                warned = self._model[1].warnings()
             self._model[1].predict(rows, options, values, items)
+        return warned
 
     def _adopt(self, options: Options, trainer: _core.Trainer) -> None:
         self._trainer, self._model = (options, trainer), None
         self._file = self._checkpoint = b""
 
+    def _latest_file(self) -> bytes:
+        if not self._file and self._trainer:
+            self._file = self._trainer[1].file(False)
+        return self._file
+
     def _latest_checkpoint(self) -> bytes:
-        return saved(self._trainer[1], checkpoint=True) if self._trainer else self._checkpoint
+        return self._trainer[1].file(True) if self._trainer else self._checkpoint

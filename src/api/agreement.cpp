@@ -22,23 +22,6 @@ FitSettings settings_of_first(Team& team, const FitSettings& own) {
   return first;
 }
 
-/// Tells a model, bare weights or a checkpoint from any other. Ours hold their tensors' checksum.
-std::string identity_of(const std::filesystem::path& path) {
-  const TensorFile file(path);
-  Checksum checksum;
-  for (const auto& [key, text] : file.header().metadata) checksum.add(text);
-  if (file.is_checkpoint() || file.header().metadata.contains(kModelKey)) return checksum.text();
-  std::vector<std::byte> buffer(1 << 20);
-  for (const auto& [name, entry] : file.header().tensors) {
-    for (Index done = 0; done < entry.bytes; done += std::ssize(buffer)) {
-      const auto block = std::span(buffer).first(std::min(entry.bytes - done, std::ssize(buffer)));
-      file.read(name, done, block);
-      checksum.add(block);
-    }
-  }
-  return checksum.text();
-}
-
 FitSettings settings_of_hardware(const HardwareOptions& hardware, bool on_gpus) {
   const std::optional<bool> sharded = hardware.shard_first_layer;
   return {{"--device", on_gpus ? "cuda" : "cpu"},
@@ -68,32 +51,34 @@ void require_agreement(Team* team, const std::function<FitSettings()>& settings)
   });
 }
 
-FitSettings settings_of_start(const TrainerOptions& options, bool on_gpus) {
-  const std::filesystem::path& init = options.network.init;
+FitSettings settings_of_start(const TrainerOptions& options, const StartingPoint& start,
+                              bool on_gpus) {
   constexpr std::array kPaths{"auto", "dense", "touched"};
   FitSettings all = settings_of_hardware(options.hardware, on_gpus);
   all.insert(
       {{"--profile", fmt::to_string(options.profile)},
-       {"--first-layer", kPaths.at(static_cast<std::size_t>(options.optimizer.first_layer))},
-       {"--initializer", std::string(name_of(options.network.initializer, kInitializerNames))},
-       {"file for --init", init.empty() ? "" : identity_of(init)}});
+       {"--first-layer", kPaths.at(static_cast<std::size_t>(options.optimizer.first_layer))}});
+  all.insert(start.settings.begin(), start.settings.end());
   return all;
 }
 
-FitSettings settings_of_fit(FitSettings of_task, const FitOptions& options, bool resumes) {
+FitSettings settings_of_fit(FitSettings of_task, const FitOptions& options,
+                            const CheckpointFile& checkpoint) {
   of_task.insert({{"--epochs", fmt::to_string(options.epochs)},
                   {"--patience", fmt::to_string(options.patience)},
                   {"--metrics", fmt::format("{}", fmt::join(options.metrics, ","))},
                   {"--checkpoint", options.checkpoint.empty() ? "none" : "given"},
+                  {"--no-checkpoint", fmt::to_string(options.checkpoint_beside.empty())},
                   {"--checkpoint-every", options.checkpoint_every ? "given" : "none"},
-                  {"checkpoint to resume", resumes ? identity_of(options.checkpoint) : ""}});
+                  {"checkpoint to resume",
+                   checkpoint.resumes() ? fingerprint_of(TensorFile(checkpoint.path())) : ""}});
   return of_task;
 }
 
 FitSettings settings_of_model(const std::filesystem::path& path, const HardwareOptions& hardware,
                               bool on_gpus) {
   FitSettings all = settings_of_hardware(hardware, on_gpus);
-  all["model"] = identity_of(path);
+  all["model"] = fingerprint_of(TensorFile(path));
   return all;
 }
 

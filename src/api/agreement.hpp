@@ -1,5 +1,7 @@
 #pragma once
 
+#include "api/checkpoint_file.hpp"
+#include "api/starting_point.hpp"
 #include "backend/team.hpp"
 #include "sparsetrain/model.hpp"
 #include "sparsetrain/trainer.hpp"
@@ -13,8 +15,10 @@ void require_agreement(Team* team, const std::function<FitSettings()>& settings)
 
 // Ranks must agree on more than a checkpoint and the run that resumes it: on how replicas start and
 // exchange, and on when a fit saves and ends. Files are compared by contents, and not by name.
-FitSettings settings_of_start(const TrainerOptions& options, bool on_gpus);
-FitSettings settings_of_fit(FitSettings of_task, const FitOptions& options, bool resumes);
+FitSettings settings_of_start(const TrainerOptions& options, const StartingPoint& start,
+                              bool on_gpus);
+FitSettings settings_of_fit(FitSettings of_task, const FitOptions& options,
+                            const CheckpointFile& checkpoint);
 
 FitSettings settings_of_model(const std::filesystem::path& path, const HardwareOptions& hardware,
                               bool on_gpus);

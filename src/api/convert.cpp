@@ -48,7 +48,8 @@ void check_conversion_output(const std::filesystem::path& output,
 }
 
 void write_matrix(const std::filesystem::path& path, const SparseMatrix& matrix,
-                  const IdList* row_ids, const IdList* column_ids, const Labels* labels) {
+                  const IdList* row_ids, const IdList* column_ids, const Labels* labels,
+                  FormulaMarker& formulas) {
   const OutputFormat format = output_format(path);
   if (format == OutputFormat::kNpz) return write_npz(path, matrix);
   if (format == OutputFormat::kNpy) return write_dense_npy(path, matrix);
@@ -58,7 +59,8 @@ void write_matrix(const std::filesystem::path& path, const SparseMatrix& matrix,
   } else if (format == OutputFormat::kLibsvm) {
     write_libsvm(sink, matrix, labels);
   } else {
-    write_triplets(sink, matrix, row_ids, column_ids, format == OutputFormat::kTsv ? '\t' : ',');
+    write_triplets(sink, matrix, row_ids, column_ids, format == OutputFormat::kTsv ? '\t' : ',',
+                   formulas);
   }
   sink.commit();
 }
@@ -73,15 +75,16 @@ void require_format_for(const Labels& labels, const std::filesystem::path& path)
       labels.file);
 }
 
-void write_labels(const std::filesystem::path& path, const Labels& labels, Conversion& done) {
+void write_labels(const std::filesystem::path& path, const Labels& labels, Conversion& done,
+                  FormulaMarker& formulas) {
   const OutputFormat format = output_format(path);
   if (format == OutputFormat::kNpy) {
     write_npy_labels(path, labels);
   } else if (format == OutputFormat::kNpz || format == OutputFormat::kMatrixMarket) {
-    write_matrix(path, *labels.matrix, nullptr, nullptr, nullptr);
+    write_matrix(path, *labels.matrix, nullptr, nullptr, nullptr, formulas);
   } else {
     ByteSink sink(path);
-    write_text_labels(sink, labels, format == OutputFormat::kTsv ? '\t' : ',');
+    write_text_labels(sink, labels, format == OutputFormat::kTsv ? '\t' : ',', formulas);
     return sink.commit();
   }
   if (labels.row_ids || labels.column_ids) {
@@ -119,20 +122,25 @@ Conversion convert_data(const Dataset& dataset, const std::filesystem::path& out
   const Dataset::Contents& data = dataset.contents();
   data.require_in_memory("convert");
   Conversion done{dataset.rows(), dataset.columns(), dataset.nonzeros(),
-                  conversion_losses(data, output.string(), options)};
+                  conversion_losses(data, output.string(), options), data.warnings};
+  FormulaMarker formulas{options.raw_names};
   const bool labels_apart = !options.labels_output.empty();
   if (labels_apart) require_format_for(data.required_labels(), options.labels_output);
   write_matrix(output, *data.features, data.row_ids.get(), data.encoding.feature_ids.get(),
-               data.labels ? &*data.labels : nullptr);
-  if (labels_apart) write_labels(options.labels_output, data.required_labels(), done);
+               data.labels ? &*data.labels : nullptr, formulas);
+  if (labels_apart) write_labels(options.labels_output, data.required_labels(), done, formulas);
+  done.marked_formulas = formulas.marked;
   return done;
 }
 
-Conversion convert_labels(const Labels& labels, const std::filesystem::path& output) {
+Conversion convert_labels(const Labels& labels, const std::filesystem::path& output,
+                          bool raw_names) {
   Conversion done{labels.rows(), 1, labels.rows()};
   if (labels.matrix) done = {labels.rows(), labels.matrix->columns, labels.matrix->nonzeros()};
   require_format_for(labels, output);
-  write_labels(output, labels, done);
+  FormulaMarker formulas{raw_names};
+  write_labels(output, labels, done, formulas);
+  done.marked_formulas = formulas.marked;
   return done;
 }
 
@@ -159,7 +167,7 @@ Conversion convert_file(const std::filesystem::path& input, const std::filesyste
   } catch (const NotFeatures&) {
     std::error_code absent;
     if (!options.labels.empty() || !apart.empty() || !fs::is_regular_file(input, absent)) throw;
-    return convert_labels(read_labels(input), output);
+    return convert_labels(read_labels(input), output, options.raw_names);
   }
 }
 

@@ -1,5 +1,7 @@
 #include "sparsetrain/dataset.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -45,6 +47,21 @@ Index features_to_hash_into(const DataOptions& options) {
   return model_encoding(options).hashing == Hashing::kNone ? options.hash_features : 0;
 }
 
+/// Databases and data frames write these for no value, and each would pass for one busy user.
+void warn_of_missing_ids(Dataset::Contents& data, const IdList* ids, std::string_view side) {
+  if (ids == nullptr) return;
+  std::vector<std::string_view> found;
+  for (const std::string_view marker :
+       {"NULL", "null", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "None", "\\N"}) {
+    if (ids->find(marker) >= 0) found.push_back(marker);
+  }
+  if (found.empty()) return;
+  data.warnings.push_back(
+      fmt::format("{} has {} among its {} ids, which count{} like any other. If that stands for a "
+                  "missing id, leave those lines out.",
+                  data.file, fmt::join(found, ", "), side, found.size() == 1 ? "s" : ""));
+}
+
 void take_features(Dataset::Contents& data, FileContents& file, const DataOptions& options,
                    const ReadOptions& read) {
   const bool is_libsvm = file.index_base || file.is_hashed;
@@ -54,7 +71,9 @@ void take_features(Dataset::Contents& data, FileContents& file, const DataOption
               .hashing = file.is_hashed ? Hashing::kIds : Hashing::kNone,
               .feature_ids = file.column_ids,
               .source = {is_libsvm, read.index_base.has_value(), guessed,
-                         !file.states_width && !file.is_hashed}};
+                         !file.states_width && !file.is_hashed, false, options.already_hashed}};
+  warn_of_missing_ids(data, file.row_ids.get(), "row");
+  warn_of_missing_ids(data, file.column_ids.get(), "column");
   const Encoding& model = model_encoding(options);
   if (const Index hashed = features_to_hash_into(options); hashed != 0 && !file.is_hashed) {
     if (!file.has_hashed_positions) {
@@ -70,8 +89,12 @@ void take_features(Dataset::Contents& data, FileContents& file, const DataOption
         *model.index_base));
   }
   data.format = file.format;
+  data.columns_read = file.matrix.columns;
+  data.is_for_model = options.model.has_value();
+  data.allows_unknown = options.allow_unknown;
   data.features = std::make_shared<SparseMatrix>(std::move(file.matrix));
   data.row_ids = file.row_ids;
+  if (file.cut_line > 0) data.warnings.push_back(cut_line_warning(data.file, file.cut_line));
 }
 
 /// Labels can be read as features, and features as labels.
@@ -88,7 +111,7 @@ void check_for_swap(Dataset::Contents& data, bool is_dense, const Labels& labels
   }
   if (features.columns == 1 || labels.column_ids ||
       (has_only_ones(features) && !has_only_ones(*labels.matrix))) {
-    data.notes.push_back(
+    data.warnings.push_back(
         fmt::format("{} looks like labels, and {} like features. Check that --data and --labels "
                     "are not swapped.",
                     data.file, labels.file));
@@ -197,9 +220,11 @@ Index Dataset::nonzeros() const {
   return contents_->parts ? contents_->parts->nonzeros() : contents_->features->nonzeros();
 }
 
+Index Dataset::columns_read() const { return contents_->columns_read; }
+
 Schema Dataset::schema() const {
   const Labels& labels = contents_->required_labels();
-  Schema schema = schema_for(labels, contents_->task, columns());
+  Schema schema = schema_for(labels, contents_->task, columns(), contents_->is_for_model);
   Encoding encoding = contents_->encoding;
   if (schema.classes.empty()) encoding.output_ids = labels.column_ids;
   encoding.source.open_outputs = labels.matrix && !labels.states_width;
@@ -210,6 +235,8 @@ Schema Dataset::schema() const {
 std::string Dataset::task_reason() const { return contents_->task.reason; }
 
 const std::vector<std::string>& Dataset::notes() const { return contents_->notes; }
+
+const std::vector<std::string>& Dataset::warnings() const { return contents_->warnings; }
 
 Dataset load_dataset(const std::filesystem::path& data, const std::filesystem::path& labels,
                      const DataOptions& options) {
@@ -232,6 +259,7 @@ Dataset load_dataset(const std::filesystem::path& data, const std::filesystem::p
   auto contents = std::make_shared<Dataset::Contents>();
   contents->file = data.string();
   take_features(*contents, file, options, read);
+  if (parts) parts->describe(contents->notes, contents->warnings);
   if (parts && parts->is_streamed()) {
     take_streamed(*contents, std::move(parts), options);
   } else {

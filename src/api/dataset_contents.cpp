@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "api/feature_matching.hpp"
+#include "api/landmarks.hpp"
 #include "api/streamed_rows.hpp"
 #include "base/errors.hpp"
 #include "data/row_order.hpp"
@@ -38,6 +39,23 @@ std::string ignored_in_words(const Ignored& ignored, const Dataset::Contents& da
   return fmt::format("{}", fmt::join(sentences, " "));
 }
 
+std::string feature_name(const Encoding& encoding, Index column) {
+  return encoding.feature_ids ? shown_name((*encoding.feature_ids)[column])
+                              : fmt::format("index {}", column + encoding.index_base.value_or(0));
+}
+
+[[noreturn]] void refuse_unknown(std::string_view file, const Dropped& dropped,
+                                 std::string_view entries, std::string_view columns,
+                                 std::string_view example, std::string_view known,
+                                 std::string_view hint) {
+  refuse_file(
+      file,
+      "{0} of its {1} {2} are for {3} that the model lacks, such as {4}; the model's {5}.{6} "
+      "Name them as in the training data, or give --allow-unknown to ignore them.",
+      fmt::group_digits(dropped.entries), fmt::group_digits(dropped.entries + dropped.kept_entries),
+      entries, columns, example, known, hint);
+}
+
 }  // namespace
 
 const Labels& Dataset::Contents::required_labels() const {
@@ -59,33 +77,53 @@ void Dataset::Contents::require_in_memory(std::string_view command) const {
 
 ModelRows::ModelRows(const Dataset& data, const Network& network, bool labelled) : data_(data) {
   const Dataset::Contents& contents = data.contents();
-  Dropped features;
-  Dropped outputs;
   if (contents.parts) {
     if (labelled) require_every_label(contents.required_labels());
     StreamedRows streamed = stream_for(contents, network, labelled);
     stream_ = std::move(streamed.stream);
-    features = streamed.features;
-    outputs = streamed.outputs;
+    dropped_features_ = streamed.features;
+    dropped_labels_ = streamed.outputs;
     targets_are_features_ = streamed.targets_are_features;
   } else {
-    take_from_memory(network, labelled, features, outputs);
+    take_from_memory(network, labelled);
   }
-  ignored_ = {features.columns, features.entries, outputs.entries,
+  ignored_ = {dropped_features_.columns, dropped_features_.entries, dropped_labels_.entries,
               labelled ? contents.unmatched_label_rows : 0};
   ignored_.message = ignored_in_words(ignored_, contents, network);
 }
 
-void ModelRows::take_from_memory(const Network& network, bool labelled, Dropped& features,
-                                 Dropped& outputs) {
+void ModelRows::require_mostly_known(const Network& network) const {
+  const Dataset::Contents& data = data_.contents();
+  require_same_numbering(data, network);
+  require_same_hashed_ids(data, network);
+  if (data.allows_unknown) return;
+  if (dropped_features_.is_most()) {
+    const Encoding& model = network.encoding;
+    const Index first = model.index_base.value_or(0);
+    const std::string known =
+        model.feature_ids ? "are such as " + shown_name((*model.feature_ids)[0])
+                          : fmt::format("are {} to {}", first, first + network.features - 1);
+    refuse_unknown(data.file, dropped_features_, "non-zeros", "features",
+                   feature_name(data.encoding, dropped_features_.example), known,
+                   hint_at_unknown_features(data, network));
+  }
+  if (dropped_labels_.is_most()) {
+    refuse_unknown(data.required_labels().file, dropped_labels_, "labels", "outputs",
+                   shown_name(dropped_labels_.example_id),
+                   "are such as " + shown_name(network.schema().output_name(0)), "");
+  }
+}
+
+void ModelRows::take_from_memory(const Network& network, bool labelled) {
   const Dataset::Contents& contents = data_.contents();
   features_ = contents.features;
   if (const ColumnMap map = feature_map(contents, network)) {
-    features_ = with_moved_columns(contents.file, *features_, network.features, map, &features);
+    features_ =
+        with_moved_columns(contents.file, *features_, network.features, map, &dropped_features_);
   }
   if (labelled) {
     const Labels& labels = contents.required_labels();
-    targets_ = targets_for(labels, network.schema(), network.loss, &outputs);
+    targets_ = targets_for(labels, network.schema(), network.loss, &dropped_labels_);
     // Labels that were the features stay so, which is what makes a fit split histories.
     if (labels.matrix == contents.features && are_equal(*targets_, *features_)) {
       targets_ = features_;

@@ -26,6 +26,10 @@ struct Dataset::Contents {
   std::shared_ptr<const IdList> row_ids{};
   Index unmatched_label_rows = 0;
   std::vector<std::string> notes{};
+  std::vector<std::string> warnings{};
+  Index columns_read = 0;
+  bool is_for_model = false;  ///< DataOptions named one, so its labels may lack classes.
+  bool allows_unknown = false;
 
   /// Null unless the rows are streamed. Then `features` has their columns and no rows, `labels` is
   /// a digest of theirs, and `sample_weights` is empty.
@@ -48,9 +52,14 @@ class ModelRows {
   Rows rows() const;
   bool targets_are_features() const { return targets_are_features_; }
   const Ignored& ignored() const { return ignored_; }
+  const Dataset& dataset() const { return data_; }
+
+  /// For rows to score. Throws an InputError if the network knows too little of them for the
+  /// scores to mean anything, unless the data set allows that.
+  void require_mostly_known(const Network& network) const;
 
  private:
-  void take_from_memory(const Network& network, bool labelled, Dropped& features, Dropped& outputs);
+  void take_from_memory(const Network& network, bool labelled);
 
   Dataset data_;
   std::shared_ptr<const SparseMatrix> features_;
@@ -59,6 +68,8 @@ class ModelRows {
   Array<std::int32_t> order_;
   std::optional<RowStream> stream_;
   bool targets_are_features_ = false;
+  Dropped dropped_features_;
+  Dropped dropped_labels_;
   Ignored ignored_;
 };
 

@@ -41,7 +41,6 @@ void require_same_hashing(const Dataset::Contents& data, const Network& network)
   }
 }
 
-/// Null where the columns are hashed already.
 ColumnMap hashing_map(const Dataset::Contents& data, const Network& network) {
   const Encoding& has = data.encoding;
   const Encoding& model = network.encoding;
@@ -51,18 +50,34 @@ ColumnMap hashing_map(const Dataset::Contents& data, const Network& network) {
     return by_hash(nullptr, network.features, has.index_base.value_or(0) - base);
   }
   if ((has.feature_ids != nullptr) == (model.hashing == Hashing::kIds)) {
-    return by_hash(has.feature_ids.get(), network.features);
+    return by_hash(has.feature_ids.get(), network.features, 0, model.hashes_spellings);
   }
   if (has.feature_ids) {
     refuse_file(data.file,
                 "its columns have ids, but the model hashes a matrix's column numbers. Save a "
                 "matrix with the training data's columns.");
   }
-  if (data.features->columns != network.features) {
+  const bool could_be_hashed = data.features->columns == network.features;
+  refuse_file(
+      data.file,
+      "it is a matrix of {} columns, but the model hashes ids into {} features. Give LIBSVM "
+      "text or triplets with those ids{}.",
+      data.features->columns, network.features,
+      could_be_hashed ? " or, if sparsetrain's own hash function chose its columns, give "
+                        "--already-hashed"
+                      : "");
+}
+
+ColumnMap hashed_already(const Dataset::Contents& data, const Network& network) {
+  if (network.encoding.hashing == Hashing::kNone) {
+    refuse("--already-hashed is for a model that was trained with --hash-features. Leave it out.");
+  }
+  if (data.encoding.feature_ids || data.encoding.source.is_libsvm ||
+      data.features->columns != network.features) {
     refuse_file(data.file,
-                "it is a matrix of {} columns, but the model hashes ids into {} features. Give "
-                "LIBSVM text or triplets with those ids.",
-                data.features->columns, network.features);
+                "--already-hashed needs a matrix of the model's {} features, which this is not. "
+                "Leave the flag out, or hash it into that many columns.",
+                network.features);
   }
   return nullptr;
 }
@@ -118,6 +133,7 @@ ColumnMap feature_map(const Dataset::Contents& data, const Network& network) {
     require_same_hashing(data, network);
     return nullptr;
   }
+  if (data.encoding.source.is_already_hashed) return hashed_already(data, network);
   if (model.hashing != Hashing::kNone) return hashing_map(data, network);
   if (model.feature_ids || data.encoding.feature_ids) return id_map(data, model.feature_ids.get());
   return position_map(data, network);
@@ -126,10 +142,6 @@ ColumnMap feature_map(const Dataset::Contents& data, const Network& network) {
 std::string hint_at_unknown_features(const Dataset::Contents& data, const Network& network) {
   const Encoding& has = data.encoding;
   const Encoding& model = network.encoding;
-  if (has.source.guessed_base && has.index_base == 0 && model.index_base == 1) {
-    return " It has index 0, but the model's training file was read from 1. If this one alone "
-           "counts from 0, give --index-base 0.";
-  }
   if (has.feature_ids && model.feature_ids && data.row_ids &&
       2 * count_known(*has.feature_ids, *model.feature_ids) < has.feature_ids->size() &&
       2 * count_known(*data.row_ids, *model.feature_ids) > data.row_ids->size()) {

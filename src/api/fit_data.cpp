@@ -144,7 +144,18 @@ void FitData::draw_sample(const Dataset& data) {
   sample_.fill({stream, stream.scoring_window_bytes() / 2, batch_size_, 0}, 0);
 }
 
+void FitData::require_known_validation(const Network& network) const {
+  if (given_for_validation_) given_for_validation_->require_mostly_known(network);
+}
+
 void FitData::describe(FitPlan& plan) const {
+  const auto add_remarks = [&](const ModelRows& rows) {
+    std::ranges::copy(rows.dataset().notes(), std::back_inserter(plan.notes));
+    std::ranges::copy(rows.dataset().warnings(), std::back_inserter(plan.warnings));
+    if (!rows.ignored().message.empty()) plan.warnings.push_back(rows.ignored().message);
+  };
+  add_remarks(given_);
+  if (given_for_validation_) add_remarks(*given_for_validation_);
   plan.training_rows = training_.count();
   plan.validation_rows = validation_.count();
   plan.ignored = given_.ignored();

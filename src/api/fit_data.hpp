@@ -27,7 +27,10 @@ class FitData {
 
   FitRows for_task() const;
 
-  /// Adds the numbers of rows, what was ignored, and any warning.
+  /// As ModelRows::require_mostly_known(), for FitOptions::validation_data.
+  void require_known_validation(const Network& network) const;
+
+  /// Adds the numbers of rows, what was ignored, and the notes and warnings on the data.
   void describe(FitPlan& plan) const;
 
  private:

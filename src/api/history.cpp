@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "base/atomic_file.hpp"
 #include "sparsetrain/fit.hpp"
 #include "sparsetrain/names.hpp"
+#include "sparsetrain/saving.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -101,6 +101,9 @@ void write_json(std::ostream& out, const History& history, const std::string& mo
   fields["best_step"] = history.best_step;
   fields["resumed_steps"] = plan.resumed_steps;
   fields["interrupted"] = history.interrupted;
+  fields["diverged"] = history.diverged;
+  fields["checkpoint"] = or_null(history.checkpoint.string());
+  fields["notes"] = plan.notes;
   if (!plan.ignored.message.empty()) fields["ignored"] = fields_of(plan.ignored);
   if (!plan.validation_ignored.message.empty()) {
     fields["validation_ignored"] = fields_of(plan.validation_ignored);
@@ -119,9 +122,7 @@ void save_history(const std::filesystem::path& path, const History& history,
   } else {
     write_json(text, history, model);
   }
-  AtomicFile file(path);
-  file.append(std::as_bytes(std::span(text.view())));
-  file.commit();
+  save_file(path, [&](const ByteWriter& to) { to(text.view()); });
 }
 
 }  // namespace sparsetrain

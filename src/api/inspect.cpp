@@ -179,6 +179,7 @@ DataSummary inspect_data(const Dataset& data) {
   if (contents.encoding.source.is_libsvm) summary.index_base = contents.encoding.index_base;
   summary.has_ids = contents.row_ids != nullptr;
   summary.notes = contents.notes;
+  summary.warnings = contents.warnings;
 
   double& held = summary.data_bytes = stored_bytes(features);
   if (const std::optional<Labels>& labels = contents.labels) {

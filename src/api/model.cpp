@@ -1,5 +1,7 @@
 #include "sparsetrain/model.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -8,7 +10,6 @@
 #include "api/hardware.hpp"
 #include "base/errors.hpp"
 #include "base/machine.hpp"
-#include "data/row_order.hpp"
 #include "model/model_file.hpp"
 #include "train/metrics.hpp"
 
@@ -27,22 +28,23 @@ void validate_for(const Network& network, const PredictOptions& options) {
 
 // Probabilities near 0 or 1 can round to the same number where their logits differ. Rows with such
 // a tie are ranked again by logit, as metrics rank them, which leaves the list of scores as it is.
-void predict_best(Mirrored& engine, const Examples& examples, Purpose purpose, bool exclude_seen,
-                  Index first_row, Predictions& predictions) {
-  const Index k = predictions.outputs;
+void predict_best(Mirrored& engine, const Rows& consecutive, Purpose purpose, bool exclude_seen,
+                  Predictions& block) {
+  const Examples& examples = consecutive.examples;
+  const Index first = consecutive.order.front();
+  const Index k = block.outputs;
   const Index ranked = std::min(k + 1, engine.network().outputs());
-  const Index count = examples.features->rows;
-  Array<std::uint8_t> tied(count);
+  Array<std::uint8_t> tied(block.rows);
   const auto rank = [&](std::span<const std::int32_t> rows, Purpose by) {
     const auto visit = [&](const ScoredRows& scored) {
       for (Index i = 0; i < scored.count; ++i) {
-        const Index row = rows[scored.first + i];
+        const Index row = rows[scored.first + i] - first;
         const std::span<const Entry> best = scored.best.subspan(i * ranked, ranked);
         tied[row] = std::ranges::adjacent_find(best, {}, &Entry::value) != best.end() ? 1 : 0;
         for (Index place = 0; place < k; ++place) {
           const Entry entry = place < ranked ? best[place] : Entry{kNoOutput, NAN};
-          predictions.items[(first_row + row) * k + place] = entry.index;
-          if (by == purpose) predictions.values[(first_row + row) * k + place] = entry.value;
+          block.items[row * k + place] = entry.index;
+          if (by == purpose) block.values[row * k + place] = entry.value;
         }
       }
     };
@@ -52,15 +54,47 @@ void predict_best(Mirrored& engine, const Examples& examples, Purpose purpose, b
         by);
   };
 
-  Array<std::int32_t> rows = all_rows(count);
-  rank(rows, purpose);
+  rank(consecutive.order, purpose);
   if (purpose == Purpose::kLogits || engine.network().task == Task::kRegression) return;
   engine.sum_over_processes<std::uint8_t>(tied);
-  const auto settled =
-      std::ranges::remove_if(rows, [&](std::int32_t row) { return tied[row] == 0; });
-  rows.truncate(count - std::ssize(settled));
-  for (const Index row : rows) std::fill_n(&predictions.items[(first_row + row) * k], k, 0);
-  if (!rows.empty()) rank(rows, Purpose::kLogits);
+  std::vector<std::int32_t> again;
+  for (const std::int32_t row : consecutive.order) {
+    if (tied[row - first] == 0) continue;
+    again.push_back(row);
+    std::fill_n(&block.items[(row - first) * k], k, 0);
+  }
+  if (!again.empty()) rank(again, Purpose::kLogits);
+}
+
+void predict_block(Mirrored& engine, const Rows& consecutive, const PredictOptions& options,
+                   Predictions& block) {
+  const Purpose purpose = options.logits ? Purpose::kLogits : Purpose::kPredict;
+  block.values.assign(block.rows * block.outputs, 0);
+  if (options.top_k > 0) {
+    block.items.assign(block.values.size(), 0);
+    predict_best(engine, consecutive, purpose, options.exclude_seen, block);
+  } else {
+    engine.predict(consecutive.examples, consecutive.order, outputs_into(block.values.data()),
+                   purpose);
+  }
+  // Each process has filled its own rows, and left zeros in the others.
+  engine.sum_over_processes<float>(block.values);
+  engine.sum_over_processes<Index>(block.items);
+}
+
+void require_memory_for(Index rows, Index outputs, const Dataset& data,
+                        const PredictOptions& options) {
+  const bool ranked = options.top_k > 0;
+  require_memory((ranked ? 12 : 4) * static_cast<double>(rows) * static_cast<double>(outputs),
+                 fmt::format("{}: predicting {} of its rows at once", data.contents().file,
+                             fmt::group_digits(rows)),
+                 ranked ? "Lower --top-k." : "Keep a few outputs of each row with --top-k.");
+}
+
+void append_block(const Predictions& block, Predictions& all) {
+  all.values.insert(all.values.end(), block.values.begin(), block.values.end());
+  all.items.insert(all.items.end(), block.items.begin(), block.items.end());
+  all.row_ids.insert(all.row_ids.end(), block.row_ids.begin(), block.row_ids.end());
 }
 
 }  // namespace
@@ -123,44 +157,46 @@ Evaluation Model::State::evaluate(const Dataset& data, const EvaluateOptions& op
     metrics.require_ranking();
   }
   const ModelRows rows(data, network, true);
+  rows.require_mostly_known(network);
   require_agreement(hardware.team(), [&] { return settings_of_scoring(rows.rows(), options); });
   return {metrics.evaluate(engine, rows.rows(), options.exclude_seen), rows.ignored()};
 }
 
 Predictions Model::State::predict(const Dataset& data, const PredictOptions& options) {
-  validate_for(engine.network(), options);
-  const ModelRows rows(data, engine.network(), false);
+  const Network& network = engine.network();
+  validate_for(network, options);
+  const ModelRows rows(data, network, false);
+  rows.require_mostly_known(network);
   require_agreement(hardware.team(), [&] { return settings_of_scoring(rows.rows(), options); });
-  const bool ranked = options.top_k > 0;
-  Predictions predictions{.rows = data.rows(),
-                          .outputs = ranked ? options.top_k : engine.network().outputs(),
-                          .schema = engine.network().schema(),
-                          .logits = options.logits,
-                          .ignored = rows.ignored()};
-  if (const IdList* ids = data.contents().row_ids.get()) {
-    for (Index row = 0; row < ids->size(); ++row) predictions.row_ids.emplace_back((*ids)[row]);
+  Predictions all{.rows = data.rows(),
+                  .outputs = options.top_k > 0 ? options.top_k : network.outputs(),
+                  .schema = network.schema(),
+                  .logits = options.logits,
+                  .ignored = rows.ignored()};
+  // Enough rows to keep the devices busy, and few enough values to bound the memory.
+  const Index block_rows = std::clamp<Index>((1 << 21) / all.outputs, 256, 1 << 16);
+  require_memory_for(options.on_block ? std::min(block_rows, all.rows) : all.rows, all.outputs,
+                     data, options);
+  if (!options.on_block) {
+    all.values.reserve(all.rows * all.outputs);
+    all.items.reserve(all.rows * options.top_k);
   }
-  require_memory((ranked ? 12 : 4) * static_cast<double>(data.rows()) *
-                     static_cast<double>(predictions.outputs),
-                 data.contents().file + ": predicting all its rows",
-                 "Predict fewer rows at a time, or keep a few outputs of each with --top-k.");
-  predictions.values.resize(predictions.rows * predictions.outputs);
-  const Purpose purpose = options.logits ? Purpose::kLogits : Purpose::kPredict;
-  if (ranked) predictions.items.resize(predictions.values.size());
-  Index done = 0;
+
+  const IdList* ids = data.contents().row_ids.get();
+  Predictions block = all;
   rows.rows().for_each(Need::kAll, [&](const Rows& some) {
-    if (ranked) {
-      predict_best(engine, some.examples, purpose, options.exclude_seen, done, predictions);
-    } else {
-      engine.predict(some.examples, some.order,
-                     outputs_into(predictions.values.data() + done * predictions.outputs), purpose);
+    for (Index done = 0; done < some.count(); done += block.rows) {
+      block.rows = std::min(block_rows, some.count() - done);
+      block.rows_after = all.rows - block.rows_before - block.rows;
+      block.row_ids.resize(ids != nullptr ? block.rows : 0);
+      for (Index i = 0; i < std::ssize(block.row_ids); ++i)
+        block.row_ids[i] = (*ids)[block.rows_before + i];
+      predict_block(engine, {some.examples, some.order.subspan(done, block.rows)}, options, block);
+      options.on_block ? options.on_block(block) : append_block(block, all);
+      block.rows_before += block.rows;
     }
-    done += some.count();
   });
-  // Each process has filled its own rows, and left zeros in the others.
-  engine.sum_over_processes<float>(predictions.values);
-  engine.sum_over_processes<Index>(predictions.items);
-  return predictions;
+  return all;
 }
 
 }  // namespace sparsetrain

@@ -2,65 +2,29 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
-#include <functional>
-#include <optional>
 #include <ostream>
 
-#include "base/atomic_file.hpp"
+#include "base/bytes.hpp"
 #include "io/npy.hpp"
+#include "io/text/spreadsheet.hpp"
 #include "sparsetrain/model.hpp"
 
 namespace sparsetrain {
 namespace {
 
-/// Writes the users' names as fields, quoted as RFC 4180 does.
-class NameWriter {
- public:
-  explicit NameWriter(const CsvOptions& options) : options_(options) {}
-
-  Index formulas() const { return formulas_; }
+/// Makes fields of the users' names.
+struct NameWriter {
+  FormulaMarker formulas;
+  bool marks_numbers;
 
   std::string operator()(const std::string& name) {
-    const bool runs = is_formula(name);
-    const bool at_risk = runs || would_change(name);
-    const bool marked = at_risk && options_.spreadsheet;
-    formulas_ += runs && !marked ? 1 : 0;
-    if (!at_risk && name.find_first_of(",;\t\"\r\n") == std::string::npos && !name.empty() &&
-        name.front() != ' ' && name.back() != ' ') {
-      return name;
-    }
-    std::string quoted = marked ? "\"'" : "\"";
-    for (const char letter : name) quoted.append(letter == '"' ? 2 : 1, letter);
-    return quoted + '"';
+    const bool would_change = spreadsheet_would_change(name);
+    const bool marked = formulas.marks(name) || (marks_numbers && would_change);
+    const bool is_plain = !would_change && !is_formula(name) && !name.empty() &&
+                          name.find_first_of(",;\t\"\r\n") == std::string::npos &&
+                          name.front() != ' ' && name.back() != ' ';
+    return is_plain ? name : quoted_field(name, marked);
   }
-
- private:
-  static std::optional<double> as_number(std::string_view name) {
-    double number = 0;
-    const char* end = name.data() + name.size();
-    const auto [stop, error] =
-        std::from_chars(name.data() + (name.starts_with('+') ? 1 : 0), end, number);
-    return stop == end && error == std::errc() && std::isfinite(number) ? std::optional(number)
-                                                                        : std::nullopt;
-  }
-
-  static bool is_formula(std::string_view name) {
-    const std::size_t first = name.find_first_not_of(" \t\r\n");
-    return first != std::string_view::npos && name.find_first_of("=+-@", first) == first &&
-           !as_number(name);
-  }
-
-  /// Such as 007, 1e5, an id beyond a spreadsheet's 15 digits, or the date 3-4.
-  static bool would_change(std::string_view name) {
-    if (const std::optional<double> number = as_number(name))
-      return fmt::format("{:.15g}", *number) != name;
-    return !name.empty() && name.find_first_not_of("0123456789-/:.,% ") == std::string_view::npos;
-  }
-
-  CsvOptions options_;
-  Index formulas_ = 0;
 };
 
 std::string csv_header(const Predictions& predictions, NameWriter& field) {
@@ -111,39 +75,39 @@ void append_csv_line(std::string& text, const Predictions& predictions, Index ro
   fmt::format_to(out, "{}\n", fmt::join(scores, ","));
 }
 
-Index emit_csv(const Predictions& predictions, const CsvOptions& options,
-               const std::function<void(std::string_view)>& emit) {
-  NameWriter field(options);
-  std::string text = csv_header(predictions, field);
-  for (Index row = 0; row < predictions.rows; ++row) {
-    append_csv_line(text, predictions, row, field);
-    if (text.size() > 1 << 16) emit(std::exchange(text, {}));
-  }
-  emit(text);
-  return field.formulas();
-}
-
 }  // namespace
 
+Index write_csv(const ByteWriter& to, const Predictions& predictions, const CsvOptions& options) {
+  NameWriter field{{options.raw_names}, options.spreadsheet};
+  std::string text = predictions.rows_before == 0 ? csv_header(predictions, field) : "";
+  for (Index row = 0; row < predictions.rows; ++row) {
+    append_csv_line(text, predictions, row, field);
+    if (text.size() > 1 << 16) to(std::exchange(text, {}));
+  }
+  to(text);
+  return field.formulas.marked;
+}
+
 Index write_csv(std::ostream& out, const Predictions& predictions, const CsvOptions& options) {
-  return emit_csv(predictions, options, [&](std::string_view text) { out << text; });
+  return write_csv([&](std::string_view text) { out << text; }, predictions, options);
+}
+
+void write_npy(const ByteWriter& to, const Predictions& predictions) {
+  const bool ranked = !predictions.items.empty();
+  if (predictions.rows_before == 0) {
+    const Index rows = predictions.rows + predictions.rows_after;
+    to(npy_header(ranked ? "<i8" : "<f4", {rows, predictions.outputs}));
+  }
+  to(ranked ? bytes_in(std::span(predictions.items)) : bytes_in(std::span(predictions.values)));
 }
 
 Index save_predictions(const std::filesystem::path& path, const Predictions& predictions,
                        const CsvOptions& options) {
-  if (path.extension() == ".npy") {
-    if (predictions.items.empty()) {
-      write_npy<float>(path, predictions.rows, predictions.outputs, predictions.values);
-    } else {
-      write_npy<Index>(path, predictions.rows, predictions.outputs, predictions.items);
-    }
-    return 0;
-  }
-  AtomicFile file(path);
-  const Index formulas = emit_csv(predictions, options, [&](std::string_view text) {
-    file.append(std::as_bytes(std::span(text)));
+  Index formulas = 0;
+  save_file(path, [&](const ByteWriter& to) {
+    if (path.extension() == ".npy") return write_npy(to, predictions);
+    formulas = write_csv(to, predictions, options);
   });
-  file.commit();
   return formulas;
 }
 

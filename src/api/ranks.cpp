@@ -17,6 +17,11 @@ namespace {
 
 bool is_set(const char* variable) { return std::getenv(variable) != nullptr; }
 
+bool works_alone() {
+  const char* value = std::getenv("SPARSETRAIN_ALONE");
+  return value != nullptr && std::string_view(value) != "" && std::string_view(value) != "0";
+}
+
 [[noreturn]] void refuse_launch(std::string_view problem, std::string_view remedy) {
   refuse(
       "this is one of {} tasks, but {}. {} For tasks that each work alone, set "
@@ -64,13 +69,25 @@ std::unique_ptr<Link> join_in_time(const Ranks::OnLost& on_lost) {
 
 // Open MPI's, MPICH's and srun's. SLURM_NTASKS would not do: a batch script has it too.
 int Ranks::launched() {
-  if (is_set("SPARSETRAIN_ALONE")) return 1;
+  if (works_alone()) return 1;
   for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
     if (const char* count = std::getenv(variable)) {
       return std::max(static_cast<int>(parsing::whole_from(count).value_or(1)), 1);
     }
   }
   return 1;
+}
+
+// torchrun and the Kubernetes operators set the first pair, and Hydra with -pmi-port the second.
+std::optional<int> Ranks::place_among_copies() {
+  if (works_alone() || launched() > 1) return std::nullopt;
+  const auto number = [](const char* variable) {
+    return is_set(variable)
+               ? static_cast<int>(parsing::whole_from(std::getenv(variable)).value_or(0))
+               : 0;
+  };
+  if (number("WORLD_SIZE") > 1) return number("RANK");
+  return is_set("PMI_PORT") ? std::optional(number("PMI_ID")) : std::nullopt;
 }
 
 Ranks::Ranks(const OnLost& on_lost) {

@@ -25,7 +25,9 @@ namespace {
 /// What --init names: a model, bare weights or a checkpoint.
 struct InitFile {
   explicit InitFile(const std::filesystem::path& path) : name(path.string()) {
-    if (TensorFile(path).is_checkpoint()) {
+    const TensorFile file(path);
+    fingerprint = fingerprint_of(file);
+    if (file.is_checkpoint()) {
       checkpoint = std::make_shared<Checkpoint>(path);
       network = checkpoint->record().network;
       weights = std::make_unique<CaughtUp>(checkpoint);
@@ -38,6 +40,7 @@ struct InitFile {
   }
 
   std::string name;
+  std::string fingerprint;
   Network network;
   bool is_described = true;
   std::unique_ptr<WeightSource> weights;
@@ -52,6 +55,8 @@ void adopt_features(const InitFile& file, Network& network) {
   const Encoding today = encoding;
   if (file.is_described) {
     encoding.hashing = saved.encoding.hashing;
+    encoding.hashes_spellings = saved.encoding.hashes_spellings;
+    encoding.landmarks = saved.encoding.landmarks;
     encoding.feature_ids = extended(saved.encoding.feature_ids, today.feature_ids.get());
     if (saved.encoding.shares_items()) {
       encoding.feature_ids = extended(encoding.feature_ids, today.output_ids.get());
@@ -197,7 +202,8 @@ StartingPoint::StartingPoint(const Schema& schema, const TrainerOptions& options
               .input_dropout = options.network.input_dropout,
               .normalize_rows = options.network.normalize_rows,
               .last_layer_transposed = options.objective.sampled_softmax > 0,
-              .encoding = encoding_of(schema)},
+              .encoding = encoding_of(schema),
+              .metadata = schema.metadata},
       fresh_(std::make_shared<InitialWeights>(options.seed, options.network.initializer)) {
   if (network.dropout.empty()) network.dropout = {options.network.dropout};
   std::optional<InitFile> file;
@@ -207,6 +213,7 @@ StartingPoint::StartingPoint(const Schema& schema, const TrainerOptions& options
     (file->is_described ? adopt_outputs : fit_bare_outputs)(*file, network);
   }
   const Network* saved = file && file->is_described ? &file->network : nullptr;
+  if (saved != nullptr) network.metadata.insert(saved->metadata.begin(), saved->metadata.end());
   const ObjectiveOptions& objective = options.objective;
   network.loss = objective.loss.value_or(saved ? saved->loss : default_loss(network.task));
   network.huber_delta = objective.huber_delta.value_or(saved ? saved->huber_delta : 1);
@@ -214,9 +221,13 @@ StartingPoint::StartingPoint(const Schema& schema, const TrainerOptions& options
   network.validate();
   validate_ids(network);
 
+  settings = {
+      {"--initializer", std::string(name_of(options.network.initializer, kInitializerNames))},
+      {kInitSetting, file ? file->fingerprint : "none"}};
   if (network.task == Task::kBinary) {
-    set_fresh_bias({static_cast<float>(std::log(objective.negative_rate))});
+    first_bias_ = {static_cast<float>(std::log(objective.negative_rate))};
   }
+  reset_fresh_bias();
   weights = fresh_;
   if (!file) return;
   weights = std::make_shared<GrownWeights>(std::move(file->weights), file->network,
@@ -228,6 +239,30 @@ StartingPoint::StartingPoint(const Schema& schema, const TrainerOptions& options
 
 void StartingPoint::set_fresh_bias(std::vector<float> bias) {
   if (!bias.empty()) fresh_->set_output_bias({network.layers() - 1, std::move(bias)});
+}
+
+void StartingPoint::reset_fresh_bias() {
+  fresh_->set_output_bias({network.layers() - 1, first_bias_});
+}
+
+bool StartingPoint::has_result_of(const std::shared_ptr<const Checkpoint>& finished) const {
+  const auto same_shape = [](const Tensor& a, const Tensor& b) {
+    return a.rows == b.rows && a.width == b.width;
+  };
+  bool same = weights && std::ranges::equal(network.tensors(), finished->record().network.tensors(),
+                                            same_shape);
+  if (!same) return false;
+  std::vector<float> own;
+  const auto is_close = [](float a, float b) {
+    return std::abs(a - b) <= 1e-5F * (1 + std::abs(a));
+  };
+  for_each_block(network.tensors(), CaughtUp(finished),
+                 [&](const Tensor& tensor, Index first_row, std::span<const float> values) {
+                   own.resize(values.size());
+                   weights->read(tensor, first_row, own);
+                   same = same && std::ranges::equal(own, values, is_close);
+                 });
+  return same;
 }
 
 NetworkOptions network_options_from(const std::filesystem::path& path) {

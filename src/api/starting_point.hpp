@@ -5,10 +5,13 @@
 
 #include "model/weights.hpp"
 #include "sparsetrain/trainer.hpp"
+#include "train/fit_task.hpp"
 
 namespace sparsetrain {
 
 class Checkpoint;
+
+inline constexpr const char* kInitSetting = "file for --init";
 
 /// The network that the options describe, and the weights that it starts from.
 struct StartingPoint {
@@ -18,7 +21,14 @@ struct StartingPoint {
   /// Sets the bias of the outputs that no `init` file has, unless `bias` is empty.
   void set_fresh_bias(std::vector<float> bias);
 
+  /// Takes that back.
+  void reset_fresh_bias();
+
+  /// Whether these weights are, up to rounding, those that a checkpoint's fit would save.
+  bool has_result_of(const std::shared_ptr<const Checkpoint>& finished) const;
+
   Network network;
+  FitSettings settings;  ///< those that decide the starting weights, beside the seed
   std::shared_ptr<const WeightSource> weights;
 
   /// The `init` file, if it is a checkpoint. The weights then have its moments too.
@@ -28,6 +38,7 @@ struct StartingPoint {
 
  private:
   std::shared_ptr<InitialWeights> fresh_;
+  std::vector<float> first_bias_;
 };
 
 /// As network_options_from(), for the network that was read from `path`.

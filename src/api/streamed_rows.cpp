@@ -61,8 +61,10 @@ class ChunkReader {
         ++dropped.entries;
         dropped.columns += is_counted[column] ? 0 : 1;
         is_counted[column] = true;
+        dropped.example = column;
       }
     }
+    dropped.kept_entries = parts_->nonzeros() - dropped.entries;
     return dropped;
   }
 
@@ -115,12 +117,14 @@ StreamedRows stream_for(const Dataset::Contents& data, const Network& network, b
   const auto note = [&](const Rows& read) {
     add_matrix(labels, *read.examples.targets);
     weights.add(read.examples.weights);
+    rows.outputs.kept_entries += read.examples.targets->nonzeros();
     if (read.examples.targets != read.examples.features) rows.targets_are_features = false;
   };
   for (Index chunk = 0; chunk < std::ssize(stream.chunks); ++chunk) {
     Dropped outputs;
     reader->read(chunk, rows.targets_are_features ? Need::kAll : Need::kLabels, note, &outputs);
     rows.outputs.entries += outputs.entries;
+    if (outputs.entries > 0) rows.outputs.example_id = outputs.example_id;
   }
   stream.checksums.labels = labels.text();
   stream.checksums.weights = weights.text();

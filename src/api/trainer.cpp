@@ -1,11 +1,12 @@
 #include "sparsetrain/trainer.hpp"
 
 #include "api/agreement.hpp"
+#include "api/checkpoint_file.hpp"
 #include "api/fit_data.hpp"
 #include "api/gpu_scaling.hpp"
 #include "api/hardware.hpp"
+#include "api/landmarks.hpp"
 #include "api/starting_point.hpp"
-#include "base/atomic_file.hpp"
 #include "base/errors.hpp"
 #include "model/model_file.hpp"
 #include "train/first_layer.hpp"
@@ -18,28 +19,8 @@
 namespace sparsetrain {
 namespace {
 
-/// An empty file only claims a name.
-bool holds_something(const std::filesystem::path& path) {
-  std::error_code absent;
-  return std::filesystem::file_size(path, absent) > 0 && !absent;
-}
-
-void require_nothing_to_lose(const std::filesystem::path& path) {
-  FitPosition position;
-  try {
-    position = read_fit_record(TensorFile(path)).position;
-  } catch (const InputError&) {
-    refuse_file(path.string(),
-                "a checkpoint would replace this file, which is no checkpoint that can be read. "
-                "Delete it, or name another --checkpoint.");
-  }
-  if (!position.finished) {
-    refuse_file(path.string(),
-                "it holds an unfinished run, at step {}. Add --resume to go on with it, or delete "
-                "it to start again.",
-                position.steps);
-  }
-}
+using Contents = std::function<void(const ByteWriter&)>;
+using Saver = std::function<void(const Contents&)>;
 
 void require_same_fit(const std::string& earlier_name, const FitSettings& earlier,
                       const FitPosition& position, const FitSettings& now, const FitTask& task) {
@@ -67,50 +48,59 @@ class Trainer::State {
         training_{options.optimizer, options.seed, options.objective} {
     training_.validate(network());
     validate_schedule(options.optimizer);
-    require_agreement(team_, [&] { return settings_of_start(options, hardware_.has_gpus()); });
+    require_agreement(team_,
+                      [&] { return settings_of_start(options, start_, hardware_.has_gpus()); });
   }
 
   const Network& network() const { return start_.network; }
   Team* team() const { return team_; }
   const Hardware& hardware() const { return hardware_; }
 
+  void require_room_at(const std::filesystem::path& path) const {
+    if (is_first_rank()) require_writable(path, model_bytes(network()));
+  }
+
   History fit(const Dataset& data, const FitOptions& options) {
     validate(options);
     const FitData rows(data, options, network(), options_.seed);
     const FitTask task(rows.for_task(), options, network(), options_.optimizer);
-    const std::filesystem::path& path = options.checkpoint;
-    const bool writes = !path.empty() && (team_ == nullptr || team_->rank() == 0);
-    if (writes) require_writable(path);
-    const bool resumes = options.resume && holds_something(path);
-    require_agreement(team_, [&] { return settings_of_fit(settings(task), options, resumes); });
-    optimizer_start_.clear();
-    if (resumes) {
-      resume(task);
-    } else if (interrupted_) {
-      require_same_fit("the interrupted fit", settings_, fit_.position, settings(task), task);
-    } else {
-      if (writes && holds_something(path)) require_nothing_to_lose(path);
-      begin(task);
-    }
+    require_same_numbering(data.contents(), network());
+    start_.network.encoding.landmarks = find_landmarks(task.rows.training, network());
+    rows.require_known_validation(network());
+    CheckpointFile file(
+        options, team_, [&](const FitRecord& record) { return can_resume(record, task); },
+        interrupted_, automatic_checkpoint_);
+    require_agreement(team_, [&] { return settings_of_fit(settings(task), options, file); });
+    start(task, file);
 
-    FitPlan plan = make_plan(task);
+    FitPlan plan = make_plan(task, file);
     rows.describe(plan);
     if (options.on_start) options.on_start(plan);
     std::fill(profiles_.begin(), profiles_.end(), Profile{});
-    History history = run(task);
+    const auto write = [&] { write_checkpoint(task, file); };
+    FitOutcome outcome =
+        run(task, {file.is_wanted() ? write : std::function<void()>(), file.is_automatic()});
+
+    History& history = outcome.history;
+    std::ranges::move(history.plan.warnings, std::back_inserter(plan.warnings));
     history.plan = plan;
     if (options_.profile) history.profile = profiles_.front();
-    if (interrupted_) return history;
-    if (fit_.position.is_past_best()) {
-      start_.weights = engine_->release_kept_weights();
-      engine_.reset();
-    } else {
-      engine_->drop_kept_weights();
-    }
+    if (outcome.saved_steps >= 0) history.checkpoint = file.path();
+    if (outcome.divergence) fail_after(*outcome.divergence, outcome, task);
+    if (!interrupted_) keep_best_weights();
+    if (!outcome.write_failure.empty()) throw FitError(outcome.write_failure, history);
     return history;
   }
 
-  Scores update(const Dataset& data, Index batch_size) {
+  // A pass that was cut short leaves rows settled for batches that will not come, so the optimizer
+  // cannot go on.
+  void end_fit() {
+    if (!std::exchange(interrupted_, false)) return;
+    if (!fit_.position.is_past_best()) engine_->keep_weights();
+    stop_with_kept_weights();
+  }
+
+  Scores update(const Dataset& data, Index batch_size, const Interrupt& should_interrupt) {
     if (team_ != nullptr) refuse("updates run in one process. With several ranks, call fit().");
     if (interrupted_) fail("a fit stands interrupted. Call fit() again before any update.");
     if (options_.optimizer.schedule != Schedule::kConstant) {
@@ -119,85 +109,184 @@ class Trainer::State {
     const FitOptions options{.epochs = 1,
                              .batch_size = batch_size == 0 ? data.rows() : batch_size,
                              .shuffle = false,
-                             .validation_split = 0};
+                             .validation_split = 0,
+                             .should_interrupt = should_interrupt};
     validate(options);
     const FitData rows(data, options, network(), options_.seed);
     const FitTask task(rows.for_task(), options, network(), options_.optimizer);
-    begin(task);
-    fit_.position.earlier_steps = 0;                 // The warm-up spans all updates.
-    settings_ = {{"features", "those of updates"}};  // No fit may resume their checkpoint.
-    const History history = run(task);
-    updated_ = true;
-    return history.epochs.back();
+
+    // Before a first update there is no engine, and the starting point is all there is to restore.
+    std::optional<StartingPoint> start = engine_ ? std::nullopt : std::optional(start_);
+    FitState earlier = fit_;
+    try {
+      begin(task);
+      engine_->start_undo_log();
+      const Scores scores = run_update(task);
+      engine_->stop_undo_log();
+      return scores;
+    } catch (...) {
+      fit_ = std::move(earlier);
+      if (start) {
+        engine_.reset();
+        start_ = std::move(*start);
+        start_.reset_fresh_bias();
+      } else if (engine_->is_sound()) {
+        engine_->roll_back();
+      }
+      throw;
+    }
   }
 
-  void save(const std::filesystem::path& path) const {
+  void save_model(const Saver& save) const {
     if (interrupted_) fail("the fit was interrupted, so it has no model yet. Call fit() again.");
-    spare_if_not_finite(path, [&] {
-      write({&weights()}, [&](const Sources& whole) { save_model(path, network(), *whole[0]); });
+    gather_finite({&weights()}, [&](const Sources& whole) {
+      save([&](const ByteWriter& to) { write_model(to, network(), *whole[0]); });
     });
   }
 
-  void save_checkpoint(const std::filesystem::path& path) const {
+  void save_checkpoint(const Saver& save) const {
     if (!interrupted_ && !updated_) {
       fail("no fit stands interrupted. For others, set FitOptions::checkpoint.");
     }
-    spare_if_not_finite(path, [&] { write_checkpoint(path); });
+    gather_finite(engine_state(), [&](const Sources& whole) { save(checkpoint_of(whole, false)); });
+  }
+
+  void remove_automatic_checkpoint() {
+    std::error_code absent;
+    if (is_first_rank()) std::filesystem::remove(automatic_checkpoint_, absent);
+    automatic_checkpoint_.clear();
   }
 
  private:
   Placement placement() const { return hardware_.placement(first_layer_.sharding_pays); }
 
+  bool is_first_rank() const { return team_ == nullptr || team_->rank() == 0; }
+
   const WeightSource& weights() const {
     if (engine_) return *engine_;
-    if (!start_.weights) fail("resuming failed midway, so there are no weights. Resume again.");
+    if (!start_.weights) fail("an earlier fit failed, and left no weights. Start again.");
     return *start_.weights;
   }
 
-  FitSettings settings(const FitTask& task) const {
-    return task.settings(network(), training_, hardware_.precision());
+  FitSettings settings(const FitTask& task, const Training& training) const {
+    FitSettings all = task.settings(network(), training, hardware_.precision());
+    all.insert(start_.settings.begin(), start_.settings.end());
+    return all;
+  }
+  FitSettings settings(const FitTask& task) const { return settings(task, training_); }
+
+  void start(const FitTask& task, const CheckpointFile& file) {
+    optimizer_start_.clear();
+    if (file.resumes()) {
+      resume(task, file.path());
+    } else if (interrupted_) {
+      require_same_fit("the interrupted fit", settings_, fit_.position, settings(task), task);
+    } else {
+      if (is_first_rank() && !file.path().empty()) {
+        const double bytes = checkpoint_bytes(network(), training_, task.keeps_best());
+        file.require_room(static_cast<Index>(std::min(bytes, 0x1p62)));
+      }
+      begin(task);
+      settings_.clear();
+    }
+    automatic_checkpoint_ = file.is_automatic() ? file.path() : "";
   }
 
-  History run(const FitTask& task) {
+  FitOutcome run(const FitTask& task, const Checkpointing& checkpointing) {
     updated_ = false;
     const auto note_ending = [&](bool interrupted) {
       interrupted_ = interrupted;
       if (interrupted && settings_.empty()) settings_ = settings(task);
     };
     try {
-      History history = run_fit(*engine_, training_, hardware_.precision(), task, fit_,
-                                [&] { write_checkpoint(task.options.checkpoint); });
-      note_ending(history.interrupted);
-      return history;
+      FitOutcome outcome = run_fit(*engine_, training_, task, fit_, checkpointing);
+      note_ending(outcome.history.interrupted);
+      return outcome;
     } catch (...) {
-      // After a full disk, say, only the same batches may follow a pass that was cut short.
+      // Only the same batches may follow a pass that was cut short.
       note_ending(fit_.position.steps < fit_.position.planned_end);
       throw;
     }
   }
 
-  void write(const Sources& own, const std::function<void(const Sources&)>& to_file) const {
-    if (team_ == nullptr) return to_file(own);
-    use_on_first_rank(*team_, placement() == Placement::kSharded, own, to_file);
-  }
-
-  void write_checkpoint(const std::filesystem::path& path) const {
-    write({engine_.get(), engine_->kept_weights()}, [&](const Sources& whole) {
-      sparsetrain::save_checkpoint(path, {network(), training_, settings_, fit_.position},
-                                   engine_->read_optimizer_state(), *whole[0], whole[1]);
-    });
-  }
-
-  void spare_if_not_finite(const std::filesystem::path& path,
-                           const std::function<void()>& write) const {
-    try {
-      write();
-    } catch (const NotFinite& tensor) {
-      const FitPosition& position = fit_.position;
-      fail("{} was not written: {} became NaN or infinite by epoch {}, step {}. {}", path.string(),
-           tensor.what(), position.all_epochs_begun() - position.earlier_epochs, position.steps,
+  Scores run_update(const FitTask& task) {
+    FitPosition& position = fit_.position;
+    position.earlier_steps = 0;  // The warm-up spans all updates.
+    FitOutcome outcome = run_fit(*engine_, training_, task, fit_, {});
+    if (outcome.history.interrupted) fail("the update was interrupted, and has changed nothing.");
+    if (!outcome.divergence) {
+      if (const std::optional<Tensor> tensor = engine_->find_overflow()) {
+        outcome.divergence = {"the step of " + tensor->name(), position.steps};
+      }
+    }
+    if (outcome.divergence) {
+      fail("{} became NaN or infinite by step {}, so this update has changed nothing. {}",
+           outcome.divergence->what, position.earlier_batches + outcome.divergence->step,
            divergence_remedy(hardware_.precision()));
     }
+    settings_ = {{"features", "those of updates"}};  // No fit may resume their checkpoint.
+    updated_ = true;
+    return outcome.history.epochs.back();
+  }
+
+  void keep_best_weights() {
+    fit_.position.is_past_best() ? stop_with_kept_weights() : engine_->drop_kept_weights();
+  }
+
+  void stop_with_kept_weights() {
+    start_.weights = engine_->release_kept_weights();
+    engine_.reset();
+  }
+
+  [[noreturn]] void fail_after(const Divergence& divergence, const FitOutcome& outcome,
+                               const FitTask& task) {
+    const History& history = outcome.history;
+    const bool has_best = history.best_epoch > 0;
+    std::string advice = divergence_remedy(hardware_.precision());
+    if (!history.checkpoint.empty() && (!has_best || automatic_checkpoint_.empty())) {
+      advice += fmt::format(" The last good checkpoint, of step {}, is {}: --init starts from it.",
+                            outcome.saved_steps, history.checkpoint.string());
+    }
+    has_best ? keep_best_weights() : engine_.reset();
+    throw FitError(
+        fmt::format("{} became NaN or infinite in epoch {}, at step {}. {}", divergence.what,
+                    divide_up(divergence.step, task.steps_an_epoch()), divergence.step, advice),
+        history);
+  }
+
+  Sources engine_state() const { return {engine_.get(), engine_->kept_weights()}; }
+
+  void gather(const Sources& own, const std::function<void(const Sources&)>& use) const {
+    if (team_ == nullptr) return use(own);
+    use_on_first_rank(*team_, placement() == Placement::kSharded, own, use);
+  }
+
+  void gather_finite(const Sources& own, const std::function<void(const Sources&)>& use) const {
+    try {
+      gather(own, use);
+    } catch (const NotFinite& tensor) {
+      const FitPosition& position = fit_.position;
+      fail("nothing was saved: {} became NaN or infinite by epoch {}, step {}. {}", tensor.what(),
+           position.all_epochs_begun() - position.earlier_epochs, position.steps,
+           divergence_remedy(hardware_.precision()));
+    }
+  }
+
+  /// `whole` is the gathered engine_state(), and outlives the result.
+  Contents checkpoint_of(const Sources& whole, bool is_automatic) const {
+    return [this, &whole, is_automatic](const ByteWriter& to) {
+      sparsetrain::write_checkpoint(to,
+                                    {network(), training_, settings_, fit_.position, is_automatic},
+                                    engine_->read_optimizer_state(), *whole[0], whole[1]);
+    };
+  }
+
+  void write_checkpoint(const FitTask& task, CheckpointFile& file) {
+    file.name();
+    if (file.is_automatic()) automatic_checkpoint_ = file.path();
+    if (is_first_rank() && settings_.empty()) settings_ = settings(task);
+    gather(engine_state(),
+           [&](const Sources& whole) { file.save(checkpoint_of(whole, file.is_automatic())); });
   }
 
   void begin(const FitTask& task) {
@@ -216,8 +305,7 @@ class Trainer::State {
     }
     engine_->drop_kept_weights();
     const StepCounters counters = engine_->counters();
-    fit_.position = {earlier_epochs, counters.steps_done, counters.batches_done};
-    settings_ = task.options.checkpoint.empty() ? FitSettings{} : settings(task);
+    fit_.position = {earlier_epochs, counters.all_steps(), counters.all_batches()};
   }
 
   void start_from_init(const FitTask& task) {
@@ -229,26 +317,45 @@ class Trainer::State {
       return start_engine(task, weights());
     }
     optimizer_start_ =
-        fmt::format("goes on from step {} of {}", checkpoint.optimizer_state()->counters.steps_done,
-                    checkpoint.name());
+        fmt::format("goes on from step {} of {}",
+                    checkpoint.optimizer_state()->counters.all_steps(), checkpoint.name());
     start_engine(task, CarriedOver(weights(), checkpoint, training_, hardware_.precision()));
   }
 
-  void resume(const FitTask& task) {
-    const Checkpoint checkpoint(task.options.checkpoint);
-    const FitRecord& record = checkpoint.record();
+  /// The saved state is laid out for its first layer's path, whichever this release would choose.
+  std::pair<Training, FirstLayerChoice> training_to_resume(const FitRecord& record,
+                                                           const FitTask& task) const {
     Training training{options_.optimizer, options_.seed, options_.objective};
     FirstLayerChoice choice = choose_first_layer(training, task.rows.training);
-    // The saved state is laid out for its path, whichever this release would choose.
     if (training.optimizer.first_layer == FirstLayer::kAuto &&
         choice.path != record.training.optimizer.first_layer) {
       choice.path = record.training.optimizer.first_layer;
       choice.reason = "as in the checkpoint";
     }
     training.optimizer.first_layer = choice.path;
-    const FitSettings now = task.settings(network(), training, hardware_.precision());
-    require_same_fit(checkpoint.name(), record.settings, record.position, now, task);
-    checkpoint.require_part_of(network(), training, task);
+    return {training, choice};
+  }
+
+  bool can_resume(const FitRecord& record, const FitTask& task) const {
+    return record.network.parameters() == network().parameters() &&
+           record.position.planned_end <= task.most_steps() &&
+           differences(record.settings, settings(task, training_to_resume(record, task).first))
+               .empty();
+  }
+
+  void resume(const FitTask& task, const std::filesystem::path& path) {
+    const auto checkpoint = std::make_shared<const Checkpoint>(path);
+    const FitRecord& record = checkpoint->record();
+    const auto [training, choice] = training_to_resume(record, task);
+    FitSettings now = settings(task, training);
+    // A finished run may have saved its model over the file that it started from.
+    const auto init = record.settings.find(kInitSetting);
+    if (init != record.settings.end() && init->second != now.at(kInitSetting) &&
+        record.position.finished && start_.has_result_of(checkpoint)) {
+      now[kInitSetting] = init->second;
+    }
+    require_same_fit(checkpoint->name(), record.settings, record.position, now, task);
+    checkpoint->require_part_of(network(), training, task);
 
     training_ = training;
     first_layer_ = choice;
@@ -256,14 +363,12 @@ class Trainer::State {
     engine_.reset();
     interrupted_ = false;
     fit_ = {.position = record.position, .is_on_disk = true};
-    start_engine(task, checkpoint);
-    if (record.position.is_past_best()) engine_->keep_weights(checkpoint.best_weights());
+    start_engine(task, *checkpoint);
+    if (record.position.is_past_best()) engine_->keep_weights(checkpoint->best_weights());
   }
 
   EnginePlan engine_plan(const FitTask& task) const {
-    const bool keeps_best =
-        !task.monitor.score.empty() && (task.options.epochs > 1 || task.options.validate_every > 0);
-    return {network(), placement(), training_, task.rows.training, keeps_best};
+    return {network(), placement(), training_, task.rows.training, task.keeps_best()};
   }
 
   void start_engine(const FitTask& task, const WeightSource& source) {
@@ -287,7 +392,7 @@ class Trainer::State {
     return warnings;
   }
 
-  FitPlan make_plan(const FitTask& task) {
+  FitPlan make_plan(const FitTask& task, const CheckpointFile& file) {
     return {.parameters = static_cast<Index>(network().parameters()),
             .first_layer = first_layer_.path,
             .first_layer_reason = first_layer_.reason,
@@ -301,7 +406,8 @@ class Trainer::State {
             .added_features = std::exchange(start_.added_features, 0),
             .added_outputs = std::exchange(start_.added_outputs, 0),
             .optimizer_start = optimizer_start_,
-            .warnings = hardware_warnings(task)};
+            .warnings = hardware_warnings(task),
+            .checkpoint = file.path()};
   }
 
   TrainerOptions options_;
@@ -317,6 +423,7 @@ class Trainer::State {
   FitState fit_;
   FitSettings settings_;  ///< Empty until they are needed.
   std::string optimizer_start_;
+  std::filesystem::path automatic_checkpoint_;  ///< Empty if it has none.
   bool interrupted_ = false;
   bool updated_ = false;  ///< It was an update().
 };
@@ -339,18 +446,38 @@ History Trainer::fit(const Dataset& data, const FitOptions& options) {
   return history;
 }
 
-Scores Trainer::update(const Dataset& data, Index batch_size) {
-  return state_->update(data, batch_size);
+void Trainer::require_room_at(const std::filesystem::path& path) const {
+  together(state_->team(), [&] { state_->require_room_at(path); });
+}
+
+void Trainer::end_fit() { state_->end_fit(); }
+
+Scores Trainer::update(const Dataset& data, Index batch_size,
+                       const std::function<bool()>& should_interrupt) {
+  return state_->update(data, batch_size, should_interrupt);
 }
 
 void Trainer::save(const std::filesystem::path& path) const {
-  together(state_->team(), [&] { state_->save(path); });
+  together(state_->team(), [&] {
+    state_->save_model([&](const Contents& contents) { save_file(path, contents); });
+    state_->remove_automatic_checkpoint();
+  });
 }
 
 void Trainer::save_checkpoint(const std::filesystem::path& path) const {
-  together(state_->team(), [&] { state_->save_checkpoint(path); });
+  together(state_->team(), [&] {
+    state_->save_checkpoint([&](const Contents& contents) { save_file(path, contents); });
+  });
 }
 
-void require_writable(const std::filesystem::path& path) { const AtomicFile never_committed(path); }
+void Trainer::write(const ByteWriter& to) const {
+  together(state_->team(),
+           [&] { state_->save_model([&](const Contents& contents) { contents(to); }); });
+}
+
+void Trainer::write_checkpoint(const ByteWriter& to) const {
+  together(state_->team(),
+           [&] { state_->save_checkpoint([&](const Contents& contents) { contents(to); }); });
+}
 
 }  // namespace sparsetrain

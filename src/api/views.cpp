@@ -177,6 +177,10 @@ Dataset view_dataset(const SparseView& features, const LabelView& labels,
   auto contents = std::make_shared<Dataset::Contents>();
   contents->file = kViewedFeatures;
   contents->features = viewed_matrix(kViewedFeatures, features);
+  contents->columns_read = contents->features->columns;
+  contents->is_for_model = options.model.has_value();
+  contents->allows_unknown = true;  // The caller has placed each column.
+  contents->encoding.source.is_already_hashed = options.already_hashed;
   contents->labels = std::visit(ViewedLabels{}, labels);
   if (std::optional<Labels>& given = contents->labels) {
     match_rows(*contents, *given, "label");
@@ -191,6 +195,19 @@ Dataset view_dataset(const SparseView& features, const LabelView& labels,
   }
   if (options.model) take_ids(*contents, *options.model);
   return Dataset(contents);
+}
+
+std::vector<std::int32_t> hashed_columns(const Schema& model, std::span<const std::string> ids) {
+  const Encoding& encoding = encoding_of(model);
+  if (encoding.hashing == Hashing::kNone)
+    refuse("this model was not trained with --hash-features.");
+  std::vector<std::int32_t> columns(ids.size());
+  std::ranges::transform(ids, columns.begin(), [&](const std::string& id) {
+    const std::int32_t column = column_of_id(encoding, model.features, id);
+    if (column < 0) refuse("{} is no index that this model takes.", shown_name(id));
+    return column;
+  });
+  return columns;
 }
 
 }  // namespace sparsetrain

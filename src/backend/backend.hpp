@@ -115,18 +115,18 @@ class Backend {
     return value;
   }
 
-  /// Uploads whole rows of weights, before any step.
+  /// Uploads whole rows of weights, between passes.
   virtual void write_rows(std::span<const float> from, const RowTable& table, Index first_row) = 0;
 
   /// Downloads whole rows of caught-up weights, and changes nothing.
   virtual void read_rows(const RowTable& table, const StepState* state, Index first_row,
                          std::span<float> to) = 0;
 
-  /// The same for all rows, into the weights of another table of the same shape on the device.
-  virtual void copy_rows(const RowTable& table, const StepState* state, const RowTable& to) = 0;
+  /// The same within the device, into the weights of as many rows of the same width.
+  virtual void copy_rows(const ChosenRows& from, const StepState* state, const ChosenRows& to) = 0;
 
-  /// RowTable::penalty summed over the weights of a table that has no idle rows.
-  virtual double penalty(const RowTable& table) = 0;
+  /// RowTable::penalty summed over the rows' weights as they lie in memory.
+  virtual double penalty(const ChosenRows& rows) = 0;
 
   /// Makes all the room that the pass needs, so that its steps allocate nothing. The verbs that
   /// follow work on this network.

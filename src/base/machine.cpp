@@ -78,7 +78,9 @@ double address_space_left() {
 }
 
 double available_memory(int sharers) {
-  const double in_container = read_group_limits().memory_bytes / sharers - own_memory().anonymous;
+  const GroupLimits group = read_group_limits();
+  const double in_container =
+      std::min(group.memory_bytes / sharers - own_memory().anonymous, group.memory_left);
   return std::min({unused_memory() / sharers, std::max(0.0, in_container), address_space_left(),
                    resource_limit(RLIMIT_RSS)});
 }

@@ -1,23 +1,50 @@
 #include "base/thread_pool.hpp"
 
+#include <pthread.h>
+
 #include <exception>
+#include <memory>
 
 #include "base/flush_denormals.hpp"
 
 namespace sparsetrain {
+namespace {
 
-ThreadPool::ThreadPool(int threads) : shares_(threads) {
+/// The forks that led to this process. Counting them spares each run a call of getpid().
+std::uint32_t count_forks() {
+  static std::atomic<std::uint32_t> forks = 0;
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  return forks.load(std::memory_order_relaxed);
+}
+
+}  // namespace
+
+ThreadPool::ThreadPool(int threads) : shares_(threads), forks_seen_(count_forks()) {
   try {
-    for (int thread = 1; thread < threads; ++thread) {
-      workers_.emplace_back([this, thread] { serve(thread); });
-    }
+    start();
   } catch (...) {
     stop();
     throw;
   }
 }
 
-ThreadPool::~ThreadPool() { stop(); }
+ThreadPool::~ThreadPool() {
+  if (forks_seen_ != count_forks()) forget_threads_after_fork();
+  stop();
+}
+
+void ThreadPool::start() {
+  for (int thread = 1; thread < threads(); ++thread) {
+    workers_.emplace_back([this, thread] { serve(thread); });
+  }
+}
+
+// The parent's threads can be neither joined nor detached, so their handles are never destroyed.
+void ThreadPool::forget_threads_after_fork() {
+  for (std::jthread& worker : workers_) std::construct_at(&worker);
+  workers_.clear();
+  forks_seen_ = count_forks();
+}
 
 void ThreadPool::stop() {
   stopping_ = true;
@@ -39,6 +66,10 @@ void ThreadPool::run_fallible(Index count, const std::function<void(Index)>& tas
 }
 
 void ThreadPool::run_erased(Index count, const void* task, Call call) {
+  if (forks_seen_ != count_forks()) {
+    forget_threads_after_fork();
+    start();
+  }
   const FlushDenormals flush;
   if (count <= 1 || workers_.empty()) {
     for (Index index = 0; index < count; ++index) call(task, index, 0);

@@ -15,7 +15,7 @@ namespace sparsetrain {
 ///
 /// Each thread starts on the same share of the tasks every time, which keeps its weights in its
 /// cache, and then helps the others. A thread that the system has paused delays only the task
-/// that it holds.
+/// that it holds. In the child of a fork, which has none of the threads, it starts new ones.
 class ThreadPool {
  public:
   explicit ThreadPool(int threads);
@@ -48,7 +48,9 @@ class ThreadPool {
   void run_erased(Index count, const void* task, Call call);
   void work(int thread);
   void serve(int thread);
+  void start();
   void stop();
+  void forget_threads_after_fork();
 
   std::vector<Share> shares_;
   const void* task_ = nullptr;
@@ -57,6 +59,7 @@ class ThreadPool {
   std::atomic<bool> stopping_ = false;
   Signal posted_;
   Signal finished_;
+  std::uint32_t forks_seen_ = 0;  ///< when the workers were started
   std::vector<std::jthread> workers_;
 };
 

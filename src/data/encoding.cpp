@@ -1,14 +1,44 @@
 #include "data/encoding.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <utility>
 
 #include "data/id_list.hpp"
 
 namespace sparsetrain {
 
+bool Landmarks::are_possible(Index feature_count) const {
+  const auto all_within = [](const std::vector<Index>& values, Index least, Index most) {
+    return std::ranges::all_of(values, [=](Index x) { return x >= least && x <= most; });
+  };
+  return rows > 0 && features.size() == counts.size() && all_within(features, -1, feature_count) &&
+         all_within(counts, 0, rows);
+}
+
 const Encoding& encoding_of(const Schema& schema) {
   static const Encoding plain;
   return schema.encoding ? *schema.encoding : plain;
+}
+
+std::int32_t column_of_id(const Encoding& encoding, Index features, std::uint64_t id) {
+  if (encoding.feature_ids) {
+    const fmt::format_int digits(id);
+    return encoding.feature_ids->find({digits.data(), digits.size()});
+  }
+  const std::uint64_t base = encoding.index_base.value_or(0);
+  if (id < base) return IdList::kUnknown;
+  if (encoding.hashing != Hashing::kNone) return hashed_column(id - base, features);
+  return std::cmp_less(id - base, features) ? static_cast<std::int32_t>(id - base)
+                                            : IdList::kUnknown;
+}
+
+std::int32_t column_of_id(const Encoding& encoding, Index features, std::string_view id) {
+  if (encoding.feature_ids) return encoding.feature_ids->find(id);
+  if (!encoding.hashes_spellings) id = plain_id(id);
+  if (const auto number = whole_number_of(id)) return column_of_id(encoding, features, *number);
+  return encoding.hashing == Hashing::kIds ? hashed_column(id, features) : IdList::kUnknown;
 }
 
 bool names_items_alike(const Encoding& encoding, const std::vector<std::string>& classes) {

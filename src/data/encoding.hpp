@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
+#include <string_view>
+#include <vector>
 
 #include "sparsetrain/schema.hpp"
 
@@ -16,11 +19,25 @@ enum class Hashing {
   kColumns,  ///< the column numbers of a matrix
 };
 
+/// How many of some training rows have each of a few features. Later data that shows the same
+/// pattern one column off, or not at all, was not numbered as the training data was.
+struct Landmarks {
+  Index rows = 0;
+  std::vector<Index> features{};  ///< -1 and the number of features stand for the two edges
+  std::vector<Index> counts{};
+
+  bool empty() const { return features.empty(); }
+  bool are_possible(Index feature_count) const;
+  bool operator==(const Landmarks&) const = default;
+};
+
 /// How a file's columns became features and outputs. A model remembers that of its training data.
 struct Encoding {
   /// The LIBSVM index of column 0. Under hashing it is never guessed, and empty counts as 0.
   std::optional<int> index_base{};
   Hashing hashing = Hashing::kNone;
+  bool hashes_spellings = false;  ///< It hashes 520.0 apart from 520, as models of version 1 do.
+  Landmarks landmarks{};          ///< of a model that counts LIBSVM indices, or hashes
 
   // Null where positions serve. They are one object where features and outputs are the same items.
   std::shared_ptr<const IdList> feature_ids{};
@@ -33,6 +50,7 @@ struct Encoding {
     bool guessed_base = false;   ///< Neither the user nor the file gave it.
     bool open_features = false;  ///< The largest index alone set their number.
     bool open_outputs = false;
+    bool is_already_hashed = false;  ///< The user says that its columns are a model's features.
 
     bool operator==(const Source&) const = default;
   } source{};
@@ -43,6 +61,10 @@ struct Encoding {
 
 /// One that changes nothing, if the schema has none.
 const Encoding& encoding_of(const Schema& schema);
+
+/// The feature that an id or a LIBSVM index stands for, or IdList::kUnknown. Allocates nothing.
+std::int32_t column_of_id(const Encoding& encoding, Index features, std::string_view id);
+std::int32_t column_of_id(const Encoding& encoding, Index features, std::uint64_t id);
 
 /// Whether features and outputs have ids, and the same ones.
 bool names_items_alike(const Encoding& encoding, const std::vector<std::string>& classes);

@@ -52,11 +52,21 @@ std::string_view IdList::operator[](Index position) const {
   return {text_.data() + begin, static_cast<std::size_t>(ends_[position] - begin)};
 }
 
-std::size_t IdList::slot_for(std::string_view id) const {
+// All spellings of an id have one hash. Only a model of release 0.1 or a list of classes can hold
+// several, and then the exact one wins.
+std::size_t IdList::slot_for(std::string_view id, bool any_spelling) const {
+  const std::string_view plain = plain_id(id);
   const std::size_t mask = slots_.size() - 1;
-  std::size_t slot = hash_of_id(id) & mask;
-  while (slots_[slot] != kUnknown && (*this)[slots_[slot]] != id) slot = (slot + 1) & mask;
-  return slot;
+  std::optional<std::size_t> other_spelling;
+  std::size_t slot = hash_of_id(plain) & mask;
+  for (; slots_[slot] != kUnknown; slot = (slot + 1) & mask) {
+    const std::string_view held = (*this)[slots_[slot]];
+    if (held == id) return slot;
+    if (any_spelling && !other_spelling && held.size() != id.size() && plain_id(held) == plain) {
+      other_spelling = slot;
+    }
+  }
+  return other_spelling.value_or(slot);
 }
 
 // Until the table is full, a slot's spare bits hold more of its id's hash. So passing a slot that
@@ -72,7 +82,7 @@ bool IdList::fill_slots(std::size_t count) {
     std::uint64_t& coming = hashes[(position + kAhead) % kAhead];
     const std::uint64_t hash = coming;
     if (position + kAhead < size()) {
-      coming = hash_of_id((*this)[position + kAhead]);
+      coming = hash_of_id(plain_id((*this)[position + kAhead]));
       __builtin_prefetch(&slots_[coming & mask]);
     }
     if (position < 0) continue;
@@ -115,9 +125,9 @@ std::optional<IdList> IdList::from_terminated(std::string bytes) {
   return ids;
 }
 
-std::int32_t IdList::add(std::string_view id) {
+std::int32_t IdList::add(std::string_view id, bool any_spelling) {
   if (2 * ends_.size() >= slots_.size()) grow_slots();
-  std::int32_t& position = slots_[slot_for(id)];
+  std::int32_t& position = slots_[slot_for(id, any_spelling)];
   if (position != kUnknown) return position;
   if (size() == kLargestDimension) {
     refuse("There are over {} different ids, which is the limit. Use fewer.", kLargestDimension);
@@ -131,7 +141,7 @@ std::int32_t IdList::add(std::string_view id) {
 }
 
 std::int32_t IdList::find(std::string_view id) const {
-  return slots_.empty() ? kUnknown : slots_[slot_for(id)];
+  return slots_.empty() ? kUnknown : slots_[slot_for(id, true)];
 }
 
 std::vector<std::int32_t> IdList::sort() {
@@ -176,6 +186,14 @@ std::vector<std::int32_t> IdList::sort() {
     if (slot != kUnknown) slot = moved_to[slot];
   }
   return moved_to;
+}
+
+std::string_view plain_id(std::string_view id) {
+  if (!id.ends_with('0')) return id;
+  const std::size_t point = id.find_last_not_of('0');
+  if (point == std::string_view::npos || id[point] != '.') return id;
+  const std::string_view whole = id.substr(0, point);
+  return whole_number_of(whole.substr(whole.starts_with('-') ? 1 : 0)) ? whole : id;
 }
 
 std::optional<std::uint64_t> whole_number_of(std::string_view id) {

@@ -22,10 +22,14 @@ class IdList {
   Index size() const { return static_cast<Index>(ends_.size()); }
   std::string_view operator[](Index position) const;
 
-  /// Its position, at the end if it is new.
-  std::int32_t add(std::string_view id);
+  /// The position of this very text, at the end if it is new.
+  std::int32_t add(std::string_view text) { return add(text, false); }
 
-  /// Its position, or kUnknown. Allocates nothing, and is safe from any number of threads.
+  /// The same, but any spelling of a plain_id() stands for the first that was added.
+  std::int32_t add_id(std::string_view id) { return add(id, true); }
+
+  /// Its position, or else that of another spelling, or kUnknown. Allocates nothing, and is safe
+  /// from any number of threads.
   std::int32_t find(std::string_view id) const;
 
   /// Puts the ids in order, as numbers if all are numbers and otherwise by their bytes. Returns the
@@ -41,8 +45,10 @@ class IdList {
   }
 
  private:
+  std::int32_t add(std::string_view id, bool any_spelling);
+
   /// The slot that holds its position, or the free one where it belongs.
-  std::size_t slot_for(std::string_view id) const;
+  std::size_t slot_for(std::string_view id, bool any_spelling) const;
 
   /// Makes a table of `count` slots, a power of 2. Returns whether all ids differ.
   bool fill_slots(std::size_t count);
@@ -52,6 +58,10 @@ class IdList {
   std::vector<Index> ends_;
   std::vector<std::int32_t> slots_;  ///< an open-addressed table of positions
 };
+
+/// 520 for 520.0, which is how a data frame writes whole numbers once their column has a gap. Any
+/// other id stays as it is.
+std::string_view plain_id(std::string_view id);
 
 /// The number that an id spells, from 0 to 2^64 - 1, with no sign or leading zero.
 std::optional<std::uint64_t> whole_number_of(std::string_view id);

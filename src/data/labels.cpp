@@ -260,7 +260,8 @@ TaskChoice choose_task(const Labels& labels, std::optional<Task> forced) {
   return labels.matrix ? infer_from_matrix(labels) : infer_from_numbers(labels);
 }
 
-Schema schema_for(const Labels& labels, const TaskChoice& choice, Index features) {
+Schema schema_for(const Labels& labels, const TaskChoice& choice, Index features,
+                  bool may_lack_classes) {
   Schema schema{features, choice.task};
   require_every_label(labels);
   if (choice.task == Task::kMultilabel && !labels.matrix) {
@@ -274,7 +275,7 @@ Schema schema_for(const Labels& labels, const TaskChoice& choice, Index features
     return schema;
   }
   schema.classes = classes_of(labels, choice);
-  if (schema.classes.size() < 2) {
+  if (schema.classes.size() < 2 && !may_lack_classes) {
     refuse_file(labels.file, "every row has class {}. Training needs rows of two classes or more.",
                 shown_name(schema.classes.front()));
   }

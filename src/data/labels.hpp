@@ -65,7 +65,8 @@ struct TaskChoice {
 TaskChoice choose_task(const Labels& labels, std::optional<Task> forced);
 
 /// Throws an InputError unless the labels can train a model for the task.
-Schema schema_for(const Labels& labels, const TaskChoice& choice, Index features);
+Schema schema_for(const Labels& labels, const TaskChoice& choice, Index features,
+                  bool may_lack_classes = false);
 
 /// Throws an InputError if a row has no label.
 void require_every_label(const Labels& labels);

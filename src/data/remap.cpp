@@ -24,17 +24,19 @@ Dropped move_columns(std::string_view file, SparseMatrix& matrix, Index columns,
   std::vector<std::int32_t> lost;
   for (Index k = 0; k < matrix.nonzeros(); ++k) {
     const Index place = map(matrix.indices[k]);
-    const bool kept = place >= 0 && place < columns;
-    if (!kept) {
+    const bool fits = place >= 0 && place < columns;
+    if (!fits) {
       lost.push_back(matrix.indices[k]);
       matrix.values[k] = 0;
     }
-    matrix.indices[k] = kept ? static_cast<std::int32_t>(place) : 0;
+    matrix.indices[k] = fits ? static_cast<std::int32_t>(place) : 0;
   }
+  const Index kept = matrix.nonzeros() - std::ssize(lost);
   matrix.columns = columns;
   finish_matrix(file, matrix);
   std::ranges::sort(lost);
-  return {std::unique(lost.begin(), lost.end()) - lost.begin(), std::ssize(lost)};
+  return {std::unique(lost.begin(), lost.end()) - lost.begin(), std::ssize(lost), kept,
+          lost.empty() ? 0 : lost.front()};
 }
 
 std::shared_ptr<const SparseMatrix> with_moved_columns(std::string_view file,
@@ -52,10 +54,12 @@ ColumnMap by_id(const IdList& ids, const IdList& known) {
   return by_table(ids.size(), [&](Index column) { return known.find(ids[column]); });
 }
 
-ColumnMap by_hash(const IdList* ids, Index columns, Index shift) {
+ColumnMap by_hash(const IdList* ids, Index columns, Index shift, bool hashes_spellings) {
   if (ids != nullptr) {
-    return by_table(ids->size(),
-                    [&](Index column) { return hashed_column((*ids)[column], columns); });
+    return by_table(ids->size(), [&](Index column) {
+      const std::string_view id = (*ids)[column];
+      return hashed_column(hashes_spellings ? id : plain_id(id), columns);
+    });
   }
   return [=](std::int32_t column) {
     const Index index = column + shift;
@@ -102,7 +106,7 @@ bool are_equal(const SparseMatrix& a, const SparseMatrix& b) {
 std::shared_ptr<const IdList> extended(std::shared_ptr<const IdList> ids, const IdList* more) {
   if (!ids || more == nullptr || count_known(*more, *ids) == more->size()) return ids;
   auto all = std::make_shared<IdList>(*ids);
-  for (Index i = 0; i < more->size(); ++i) all->add((*more)[i]);
+  for (Index i = 0; i < more->size(); ++i) all->add_id((*more)[i]);
   return all;
 }
 
@@ -116,7 +120,7 @@ Index count_known(const IdList& ids, const IdList& known) {
 std::vector<Index> as_whole_numbers(const IdList& ids) {
   std::vector<Index> numbers;
   for (Index i = 0; i < ids.size(); ++i) {
-    const std::string_view id = ids[i];
+    const std::string_view id = plain_id(ids[i]);
     Index number = -1;
     if (std::from_chars(id.begin(), id.end(), number).ptr != id.end() || number < 0) return {};
     numbers.push_back(number);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -20,6 +21,11 @@ using ColumnMap = std::function<Index(std::int32_t)>;
 struct Dropped {
   Index columns = 0;  ///< of those that have entries
   Index entries = 0;
+  Index kept_entries = 0;
+  std::int32_t example = 0;  ///< one of those columns
+  std::string example_id{};  ///< its name, for labels
+
+  bool is_most() const { return entries > kept_entries; }
 };
 
 /// Entries that meet are summed. `file` is for messages.
@@ -36,7 +42,7 @@ std::shared_ptr<const SparseMatrix> with_moved_columns(std::string_view file,
 ColumnMap by_id(const IdList& ids, const IdList& known);
 
 /// For --hash-features: hashes each column's id or, with no ids, its number plus `shift`.
-ColumnMap by_hash(const IdList* ids, Index columns, Index shift = 0);
+ColumnMap by_hash(const IdList* ids, Index columns, Index shift = 0, bool hashes_spellings = false);
 
 /// Some rows of a matrix, in their order. A row number below 0 gives an empty row.
 SparseMatrix take_rows(const SparseMatrix& matrix, std::span<const std::int32_t> rows);

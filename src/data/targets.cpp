@@ -177,9 +177,13 @@ Targets targets_for(const Labels& labels, const Schema& schema, Loss loss, Dropp
                 schema.label_columns == 1 ? "" : "s");
   }
   if (multilabel) require_label_range(labels, loss);
-  if (map)
-    return with_moved_columns(labels.file, *labels.matrix, schema.label_columns, map, dropped);
-  return labels.matrix ? labels.matrix : from_amounts(labels);
+  if (!map) return labels.matrix ? labels.matrix : from_amounts(labels);
+  Targets moved =
+      with_moved_columns(labels.file, *labels.matrix, schema.label_columns, map, dropped);
+  if (dropped != nullptr && dropped->entries > 0) {
+    dropped->example_id = labels.column_id(dropped->example);
+  }
+  return moved;
 }
 
 std::int32_t class_of(const SparseMatrix& targets, Index row) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/bytes.hpp"
 #include "base/errors.hpp"
 
 namespace sparsetrain {
@@ -29,12 +30,12 @@ Codec::State ByteSink::compress(std::span<const std::byte>& bytes) {
   std::span<std::byte> room = compressed_;
   const Codec::State state = compressor_->advance(bytes, room);
   if (state == Codec::State::kDamaged) fail("The compression library failed.");
-  file_.append(std::span(compressed_).first(compressed_.size() - room.size()));
+  file_.append(bytes_in(std::span(compressed_).first(compressed_.size() - room.size())));
   return state;
 }
 
 void ByteSink::append(std::span<const std::byte> bytes) {
-  if (!compressor_) return file_.append(bytes);
+  if (!compressor_) return file_.append(bytes_in(bytes));
   while (!bytes.empty()) {
     std::span<const std::byte> part = bytes.first(std::min(bytes.size(), kCompressedAtOnce));
     bytes = bytes.subspan(part.size());

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/atomic_file.hpp"
+#include "io/atomic_file.hpp"
 #include "io/codec.hpp"
 
 namespace sparsetrain {

@@ -14,6 +14,14 @@ std::string piece_name(const std::string& file, Index first_row) {
   return first_row == 0 ? file : fmt::format("{}, counting from row {}", file, first_row);
 }
 
+std::string cut_line_warning(const std::string& file, Index line) {
+  return fmt::format(
+      "{} has no line end after its last line, {}, so it may be cut short. Check that it was "
+      "copied "
+      "whole.",
+      file, line);
+}
+
 FileContents read_features(const std::filesystem::path& path, const ReadOptions& options) {
   ByteSource source = open_bytes(path);
   if (source.starts_with(kZipMagic)) return read_npz(std::move(source), options.pieces);

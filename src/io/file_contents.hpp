@@ -54,6 +54,9 @@ struct FileContents {
   bool states_base = false;           ///< A header or a comment gives the index base.
   bool skipped_spaces = false;        ///< Lines of one space were taken as blank, and not as rows.
   bool has_hashed_positions = false;  ///< --hash-features was applied to its column numbers.
+  Index cut_line = 0;  ///< The last of LIBSVM text, if it has no line end. Otherwise 0.
 };
+
+std::string cut_line_warning(const std::string& file, Index line);
 
 }  // namespace sparsetrain

@@ -13,7 +13,6 @@
 #include <type_traits>
 
 #include "base/errors.hpp"
-#include "io/byte_sink.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -148,7 +147,7 @@ void NpyReader::parse_header(std::string_view header) {
     refuse_file(name(),
                 "it holds pickled Python objects, which are unsafe to open. Save numbers with "
                 "numpy.save(path, numpy.asarray(y, dtype=float)), class names with "
-                "numpy.save(path, numpy.asarray(y, dtype=str)), or a sparse matrix with "
+                "numpy.save(path, numpy.array(list(y))), or a sparse matrix with "
                 "scipy.sparse.save_npz(path, x).");
   }
   std::int32_t size = 0;
@@ -271,17 +270,5 @@ std::string npy_header(std::string_view type, const std::vector<Index>& shape) {
   return fmt::format("{}{:c}{:c}{:c}{:c}{:<{}}\n", kNpyMagic, 1, 0, kHeaderBytes, 0, fields,
                      kHeaderBytes - 1);
 }
-
-template <class T>
-void write_npy(const std::filesystem::path& path, Index rows, Index columns,
-               std::span<const T> values) {
-  ByteSink file(path);
-  file.append(npy_header(std::is_integral_v<T> ? "<i8" : "<f4", {rows, columns}));
-  file.append(std::as_bytes(values));
-  file.commit();
-}
-
-template void write_npy(const std::filesystem::path&, Index, Index, std::span<const float>);
-template void write_npy(const std::filesystem::path&, Index, Index, std::span<const Index>);
 
 }  // namespace sparsetrain

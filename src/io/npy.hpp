@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
 #include <optional>
 #include <span>
 #include <string>
@@ -77,10 +76,5 @@ class NpyReader {
 
 /// All that precedes the elements of a C-ordered array whose type is such as "<f4".
 std::string npy_header(std::string_view type, const std::vector<Index>& shape);
-
-/// Writes a [rows, columns] array of float or Index, atomically.
-template <class T>
-void write_npy(const std::filesystem::path& path, Index rows, Index columns,
-               std::span<const T> values);
 
 }  // namespace sparsetrain

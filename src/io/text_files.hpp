@@ -7,6 +7,7 @@
 #include "io/byte_sink.hpp"
 #include "io/byte_source.hpp"
 #include "io/file_contents.hpp"
+#include "io/text/spreadsheet.hpp"
 #include "sparsetrain/errors.hpp"
 
 namespace sparsetrain {
@@ -46,17 +47,19 @@ Labels read_text_labels(ByteSource& source, const LabelledRows& rows, const Text
 
 // The writers leave commit() to the caller.
 
-/// Indices start from 1. Without labels, each row has label 0. Throws an InputError for labels that
-/// the format cannot hold: a matrix that is not all ones, or names with spaces, commas, : or #.
+/// Indices start from 1, and a comment says so. Without labels, each row has label 0. Throws an
+/// InputError for labels that the format cannot hold: a matrix that is not all ones, or names with
+/// spaces, commas, : or #.
 void write_libsvm(ByteSink& sink, const SparseMatrix& matrix, const Labels* labels);
 
 void write_matrix_market(ByteSink& sink, const SparseMatrix& matrix);
 
 /// Without ids, it writes positions from 0. An empty row or column is kept as an entry of 0.
 void write_triplets(ByteSink& sink, const SparseMatrix& matrix, const IdList* row_ids,
-                    const IdList* column_ids, char delimiter);
+                    const IdList* column_ids, char delimiter, FormulaMarker& formulas);
 
 /// CSV or TSV with a header, as read_text_labels() reads it.
-void write_text_labels(ByteSink& sink, const Labels& labels, char delimiter);
+void write_text_labels(ByteSink& sink, const Labels& labels, char delimiter,
+                       FormulaMarker& formulas);
 
 }  // namespace sparsetrain

@@ -5,6 +5,10 @@
 #include "model/id_tensors.hpp"
 
 namespace sparsetrain {
+
+// The members' names are the file's keys: renaming one changes the format.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Landmarks, rows, features, counts)
+
 namespace {
 
 constexpr Names<Hashing, 2> kHashingNames{{{"ids", Hashing::kIds}, {"columns", Hashing::kColumns}}};
@@ -57,6 +61,10 @@ void describe_encoding(const Network& network, nlohmann::json& description) {
     description["hash_features"] = network.features;
     description["hashes"] = name_of(encoding.hashing, kHashingNames);
   }
+  if (encoding.hashing == Hashing::kIds && !encoding.hashes_spellings) {
+    description["hashes_plain_ids"] = true;
+  }
+  if (!encoding.landmarks.empty()) description["landmarks"] = encoding.landmarks;
   if (encoding.feature_ids) description["feature_ids"] = kFeatureIdsTensor;
   if (encoding.output_ids) {
     description["output_ids"] = encoding.shares_items() ? kFeatureIdsTensor : kOutputIdsTensor;
@@ -77,6 +85,12 @@ Encoding described_encoding(const nlohmann::json& description, const TensorFile&
         description.contains("feature_ids")) {
       refuse("its hashing does not go with its features.");
     }
+    encoding.hashes_spellings =
+        encoding.hashing == Hashing::kIds && !description.value("hashes_plain_ids", false);
+  }
+  if (description.contains("landmarks")) {
+    description.at("landmarks").get_to(encoding.landmarks);
+    if (!encoding.landmarks.are_possible(network.features)) refuse("its landmarks are impossible.");
   }
   if (description.contains("feature_ids")) {
     encoding.feature_ids = read_id_tensor(file, description.at("feature_ids"));
@@ -101,6 +115,7 @@ nlohmann::json description_of(const Network& network) {
   }
   if (network.huber_delta != 1) description["huber_delta"] = short_number(network.huber_delta);
   describe_encoding(network, description);
+  if (!network.metadata.empty()) description["metadata"] = network.metadata;
   return description;
 }
 
@@ -124,19 +139,20 @@ Network described_network(const nlohmann::json& description, const TensorFile& f
                                               : default_loss(network.task);
   if (network.has_classes()) network.classes = described_classes(description.at("classes"), file);
   network.encoding = described_encoding(description, file, network);
+  if (description.contains("metadata")) description.at("metadata").get_to(network.metadata);
   network.validate();
   validate_ids(network);
   return network;
 }
 
-void read_description(const std::string& file, const std::string& text, int format_version,
-                      const std::function<void(const nlohmann::json&)>& read) {
+void read_description(const std::string& file, const std::string& text, int newest_version,
+                      const std::function<void(nlohmann::json&)>& read) {
   try {
-    const auto description = nlohmann::json::parse(text);
+    auto description = nlohmann::json::parse(text);
     const Index version = description.at("format_version");
-    if (version != format_version) {
-      refuse("it has format version {}, and this release reads version {}. Upgrade sparsetrain.",
-             version, format_version);
+    if (version < 1 || version > newest_version) {
+      refuse("it has format version {}, and this release reads 1 to {}. Upgrade sparsetrain.",
+             version, newest_version);
     }
     read(description);
   } catch (const nlohmann::json::exception& error) {

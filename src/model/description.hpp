@@ -28,7 +28,7 @@ Enum parse_name(const nlohmann::json& text, const Names<Enum, N>& names) {
 }
 
 /// Gives `read` the parsed text. Any failure becomes an InputError that names the file.
-void read_description(const std::string& file, const std::string& text, int format_version,
-                      const std::function<void(const nlohmann::json&)>& read);
+void read_description(const std::string& file, const std::string& text, int newest_version,
+                      const std::function<void(nlohmann::json&)>& read);
 
 }  // namespace sparsetrain

@@ -22,6 +22,7 @@ void GrownWeights::read(const Tensor& tensor, Index first_row, std::span<float> 
   }
   const Index rows =
       std::clamp<Index>(saved.rows - first_row, 0, std::ssize(values) / tensor.width);
+  if (rows == 0) return read_new(tensor, first_row, values);
   if (saved.width == tensor.width) {
     saved_->read(saved, first_row, values.first(rows * tensor.width));
     return read_new(tensor, first_row + rows, values.subspan(rows * tensor.width));

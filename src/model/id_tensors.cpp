@@ -64,8 +64,8 @@ void IdTensors::lay_out(SafetensorsHeader& header) const {
   }
 }
 
-void IdTensors::append_to(TensorWriter& file) const {
-  for (const auto& [name, bytes] : bytes_by_name_) file.append(std::as_bytes(std::span(bytes)));
+void IdTensors::write_to(const ByteWriter& write) const {
+  for (const auto& [name, bytes] : bytes_by_name_) write(bytes);
 }
 
 void IdTensors::add_to(Checksum& checksum) const {

@@ -28,7 +28,7 @@ class IdTensors {
   explicit IdTensors(const Network& network);
 
   void lay_out(SafetensorsHeader& header) const;
-  void append_to(TensorWriter& file) const;
+  void write_to(const ByteWriter& write) const;
   void add_to(Checksum& checksum) const;
 
  private:

@@ -10,7 +10,32 @@
 namespace sparsetrain {
 namespace {
 
-constexpr int kModelVersion = 1;
+constexpr int kNewestModelVersion = 2;
+constexpr const char* kDescriptionChecksumField = "description_checksum";
+
+/// The lowest under which no release misreads the model.
+int version_for(const Network& network) {
+  return network.encoding.hashing == Hashing::kIds && !network.encoding.hashes_spellings ? 2 : 1;
+}
+
+/// Of the description's other fields, written compactly with their keys in order.
+std::string checksum_of_description(nlohmann::json description) {
+  description.erase(kDescriptionChecksumField);
+  return Checksum().add(description.dump()).text();
+}
+
+SafetensorsHeader header_for(const Network& network, const IdTensors& ids,
+                             const Checksum& of_tensors) {
+  nlohmann::json description = description_of(network);
+  description["format_version"] = version_for(network);
+  description["checksum"] = of_tensors.text();
+  description[kDescriptionChecksumField] = checksum_of_description(description);
+  SafetensorsHeader header;
+  header.metadata[kModelKey] = description.dump();
+  lay_out(header, network.tensors());
+  ids.lay_out(header);
+  return header;
+}
 
 void refuse_if_checkpoint(const TensorFile& file) {
   if (!file.is_checkpoint()) return;
@@ -20,22 +45,20 @@ void refuse_if_checkpoint(const TensorFile& file) {
 
 }  // namespace
 
-void save_model(const std::filesystem::path& path, const Network& network,
-                const WeightSource& weights) {
-  SafetensorsHeader header;
-  lay_out(header, network.tensors());
+// The header comes first and holds the checksum, so the weights are read twice.
+void write_model(const ByteWriter& write, const Network& network, const WeightSource& weights) {
   const IdTensors ids(network);
-  ids.lay_out(header);
-  nlohmann::json description = description_of(network);
-  description["format_version"] = kModelVersion;
-  TensorWriter file(path, [&](const std::string& checksum) {
-    description["checksum"] = checksum;
-    header.metadata[kModelKey] = description.dump();
-    return header.bytes();
-  });
-  file.append(network.tensors(), weights);
-  ids.append_to(file);
-  file.commit();
+  Checksum checksum;
+  write_tensors([&](std::string_view bytes) { checksum.add(bytes); }, network.tensors(), weights);
+  ids.add_to(checksum);
+  write(header_for(network, ids, checksum).bytes());
+  write_tensors(write, network.tensors(), weights);
+  ids.write_to(write);
+}
+
+Index model_bytes(const Network& network) {
+  const SafetensorsHeader header = header_for(network, IdTensors(network), Checksum());
+  return std::ssize(header.bytes()) + header.data_bytes;
 }
 
 void ModelRecord::verify(std::string_view file, Checksum& weights) const {
@@ -56,10 +79,15 @@ void require_model(const TensorFile& file) {
 
 ModelRecord read_model_record(const TensorFile& file) {
   ModelRecord record;
-  read_description(file.name(), file.header().metadata.at(kModelKey), kModelVersion,
-                   [&](const nlohmann::json& description) {
-                     record = {described_network(description, file), description.at("checksum")};
-                   });
+  const auto read = [&](const nlohmann::json& description) {
+    record = {described_network(description, file), description.at("checksum")};
+    // Release 0.1 wrote no such field.
+    if (description.contains(kDescriptionChecksumField) &&
+        description.at(kDescriptionChecksumField) != checksum_of_description(description)) {
+      refuse("it does not match its checksum. Copy the file again.");
+    }
+  };
+  read_description(file.name(), file.header().metadata.at(kModelKey), kNewestModelVersion, read);
   return record;
 }
 

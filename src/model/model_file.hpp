@@ -9,9 +9,11 @@
 
 namespace sparsetrain {
 
-/// Writes atomically. Equal models give equal bytes. Throws NotFinite.
-void save_model(const std::filesystem::path& path, const Network& network,
-                const WeightSource& weights);
+/// Equal models give equal bytes. Throws NotFinite before it writes any.
+void write_model(const ByteWriter& write, const Network& network, const WeightSource& weights);
+
+/// The size of that file.
+Index model_bytes(const Network& network);
 
 struct ModelRecord {
   /// Throws an InputError unless the checksum of its tensors, with its ids added, is the stored

@@ -56,11 +56,12 @@ struct Network {
   bool normalize_rows = false;
   bool last_layer_transposed = false;  ///< as sampled softmax needs it; never the first layer
   Encoding encoding{};
+  std::map<std::string, std::string> metadata{};
 
   bool operator==(const Network&) const = default;
 
   Schema schema() const {
-    return {features, task, classes, label_columns, std::make_shared<Encoding>(encoding)};
+    return {features, task, classes, label_columns, std::make_shared<Encoding>(encoding), metadata};
   }
   bool has_classes() const { return task == Task::kBinary || task == Task::kMulticlass; }
   int layers() const { return static_cast<int>(hidden.size()) + 1; }

@@ -75,7 +75,7 @@ std::string SafetensorsHeader::bytes() const {
   std::string start = std::string(kLengthBytes, '\0') + fields.dump();
   start.resize(round_up(std::ssize(start), 64), ' ');
   const Index length = std::ssize(start) - kLengthBytes;
-  if (length > kHeaderLimit) fail("the class names or the history outgrow a 100 MB header.");
+  if (length > kHeaderLimit) fail("the model's description outgrows a 100 MB header.");
   std::memcpy(start.data(), &length, kLengthBytes);
   return start;
 }

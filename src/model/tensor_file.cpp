@@ -7,6 +7,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/bytes.hpp"
 #include "base/errors.hpp"
 #include "base/machine.hpp"
 #include "model/stored_json.hpp"
@@ -49,31 +50,12 @@ void lay_out(SafetensorsHeader& header, const std::vector<Tensor>& tensors,
   }
 }
 
-TensorWriter::TensorWriter(const std::filesystem::path& path, Header header)
-    : file_(path), header_(std::move(header)) {
-  write_header();
-}
-
-void TensorWriter::append(std::span<const std::byte> bytes) {
-  checksum_.add(bytes);
-  file_.append(bytes);
-}
-
-void TensorWriter::append(const std::vector<Tensor>& tensors, const WeightSource& source) {
+void write_tensors(const ByteWriter& write, const std::vector<Tensor>& tensors,
+                   const WeightSource& source) {
   for_each_block(tensors, source, [&](const Tensor& tensor, Index, std::span<const float> values) {
     if (!is_sound(tensor, values)) throw NotFinite(tensor.name());
-    append(std::as_bytes(values));
+    write(bytes_in(values));
   });
-}
-
-// The checksum has a fixed length, so the header can be written again once it is known.
-void TensorWriter::commit() {
-  write_header();
-  file_.commit();
-}
-
-void TensorWriter::write_header() {
-  file_.write(0, std::as_bytes(std::span<const char>(header_(checksum_.text()))));
 }
 
 TensorFile::TensorFile(const std::filesystem::path& path)
@@ -148,6 +130,23 @@ void TensorFile::read(const std::string& tensor, Index offset, std::span<std::by
     refuse_file(name(), "{} is shorter than the rest of the model says. Use another copy.", tensor);
   }
   file_.read(header_.data_start + found.offset + offset, bytes);
+}
+
+// Models and checkpoints hold their tensors' checksum, so only bare weights are read whole.
+std::string fingerprint_of(const TensorFile& file) {
+  Checksum checksum;
+  for (const auto& [key, text] : file.header().metadata) checksum.add(text);
+  const bool is_bare = !file.is_checkpoint() && !file.header().metadata.contains(kModelKey);
+  std::vector<std::byte> buffer;
+  for (const auto& [name, entry] : file.header().tensors) {
+    if (!is_bare && name != kTensorsChecksum) continue;
+    for (Index done = 0; done < entry.bytes; done += std::ssize(buffer)) {
+      buffer.resize(std::min<Index>(entry.bytes - done, 1 << 20));
+      file.read(name, done, buffer);
+      checksum.add(buffer);
+    }
+  }
+  return checksum.text();
 }
 
 }  // namespace sparsetrain

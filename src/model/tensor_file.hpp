@@ -1,16 +1,15 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "base/atomic_file.hpp"
 #include "model/checksum.hpp"
 #include "model/safetensors.hpp"
 #include "model/weights.hpp"
 #include "sparsetrain/errors.hpp"
+#include "sparsetrain/saving.hpp"
 
 // A network's tensors in a safetensors file, as models and checkpoints both hold them. They move a
 // block at a time. A `prefix` goes before their names.
@@ -21,6 +20,9 @@ namespace sparsetrain {
 inline constexpr const char* kModelKey = "sparsetrain";
 inline constexpr const char* kCheckpointKey = "sparsetrain_checkpoint";
 
+/// A checkpoint's last tensor: the text of the checksum of all the others.
+inline constexpr const char* kTensorsChecksum = "tensors_checksum";
+
 /// Its message is the name of a tensor that holds NaN or infinity.
 class NotFinite : public Error {
  public:
@@ -30,27 +32,9 @@ class NotFinite : public Error {
 void lay_out(SafetensorsHeader& header, const std::vector<Tensor>& tensors,
              const std::string& prefix = {});
 
-/// Writes atomically. Tensors are appended in the order of the header's layout.
-class TensorWriter {
- public:
-  /// Gives the file's first bytes, with this checksum of its tensors in them.
-  using Header = std::function<std::string(const std::string& checksum)>;
-
-  TensorWriter(const std::filesystem::path& path, Header header);
-
-  void append(std::span<const std::byte> bytes);
-
-  /// Throws NotFinite.
-  void append(const std::vector<Tensor>& tensors, const WeightSource& source);
-  void commit();
-
- private:
-  void write_header();
-
-  AtomicFile file_;
-  Header header_;
-  Checksum checksum_;
-};
+/// Writes the tensors' values in order. Throws NotFinite.
+void write_tensors(const ByteWriter& write, const std::vector<Tensor>& tensors,
+                   const WeightSource& source);
 
 /// Every failure is an InputError that names the file.
 class TensorFile {
@@ -77,6 +61,9 @@ class TensorFile {
   InputFile file_;
   SafetensorsHeader header_;
 };
+
+/// Tells a model, bare weights or a checkpoint from any other.
+std::string fingerprint_of(const TensorFile& file);
 
 /// The tensors of a file that outlives it.
 class StoredTensors final : public WeightSource {

@@ -1,7 +1,5 @@
 #include "serve/row_reader.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -52,21 +50,11 @@ inline std::int32_t RowReader::column_of(std::int32_t column) const {
 }
 
 std::int32_t RowReader::column_of(std::uint64_t id) const {
-  if (encoding_.feature_ids) {
-    const fmt::format_int digits(id);
-    return encoding_.feature_ids->find({digits.data(), digits.size()});
-  }
-  const std::uint64_t base = encoding_.index_base.value_or(0);
-  if (id < base) return IdList::kUnknown;
-  if (encoding_.hashing != Hashing::kNone) return hashed_column(id - base, features_);
-  return std::cmp_less(id - base, features_) ? static_cast<std::int32_t>(id - base)
-                                             : IdList::kUnknown;
+  return column_of_id(encoding_, features_, id);
 }
 
 std::int32_t RowReader::column_of(std::string_view id) const {
-  if (encoding_.feature_ids) return encoding_.feature_ids->find(id);
-  if (const auto number = whole_number_of(id)) return column_of(*number);
-  return encoding_.hashing == Hashing::kIds ? hashed_column(id, features_) : IdList::kUnknown;
+  return column_of_id(encoding_, features_, id);
 }
 
 std::int32_t RowReader::column_of(const char* id) const {

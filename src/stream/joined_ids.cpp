@@ -1,17 +1,20 @@
 #include "stream/joined_ids.hpp"
 
+#include <algorithm>
+
 #include "data/reorder.hpp"
 
 namespace sparsetrain {
 
-std::vector<std::int32_t> JoinedIds::add(const IdList& ids) {
+std::vector<std::int32_t> JoinedIds::add(const IdList& ids, bool are_classes) {
   std::vector<std::int32_t> numbers(ids.size());
-  for (Index i = 0; i < ids.size(); ++i) numbers[i] = add(ids[i]);
+  for (Index i = 0; i < ids.size(); ++i)
+    numbers[i] = are_classes ? ids_->add(ids[i]) : ids_->add_id(ids[i]);
   return numbers;
 }
 
 void JoinedRowIds::add(const IdList& ids) {
-  for (Index i = 0; i < ids.size(); ++i) numbers_.push_back(ids_.add(ids[i]));
+  std::ranges::copy(ids_.add(ids), std::back_inserter(numbers_));
 }
 
 SparseMatrix JoinedRowIds::gather(const std::string& name, SparseMatrix matrix) const {

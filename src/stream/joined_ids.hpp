@@ -12,10 +12,10 @@ namespace sparsetrain {
 /// The ids of several parts. Each has a number as it first occurs, and at the end a sorted place.
 class JoinedIds {
  public:
-  std::int32_t add(std::string_view id) { return ids_->add(id); }
+  std::int32_t add(std::string_view name) { return ids_->add(name); }
 
-  /// Returns the number of each.
-  std::vector<std::int32_t> add(const IdList& ids);
+  /// Returns the number of each. Names of classes, unlike ids, differ by any spelling.
+  std::vector<std::int32_t> add(const IdList& ids, bool are_classes = false);
 
   /// Nothing may be added after it.
   void sort() { places_ = ids_->sort(); }

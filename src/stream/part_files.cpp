@@ -3,7 +3,10 @@
 #include <glob.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstring>
+#include <map>
+#include <set>
 
 #include "base/errors.hpp"
 #include "sparsetrain/dataset.hpp"
@@ -90,10 +93,61 @@ PartList data_files(const std::filesystem::path& name) {
   return parts;
 }
 
+/// Parts whose names start alike, and go on with a number.
+struct Series {
+  std::set<Index> numbers;
+  std::size_t digits = SIZE_MAX;
+  Index total = 0;  ///< from names such as train-00001-of-00008, and otherwise 0
+};
+
+void add_to_series(const std::filesystem::path& file, std::map<std::string, Series>& all) {
+  const std::string name = file.filename().string();
+  const std::size_t start = name.find_first_of("0123456789");
+  if (start == std::string::npos) return;
+  const char* const end = name.data() + name.size();
+  std::int32_t number = 0;
+  const auto [stop, fault] = std::from_chars(&name[start], end, number);
+  if (fault != std::errc()) return;
+  Series& series = all[(file.parent_path() / name.substr(0, start)).string()];
+  series.numbers.insert(number);
+  series.digits = std::min<std::size_t>(series.digits, stop - &name[start]);
+  std::int32_t total = 0;
+  if (std::string_view(stop, end).starts_with("-of-")) std::from_chars(stop + 4, end, total);
+  series.total = std::max<Index>(series.total, total);
+}
+
 }  // namespace
 
 PartFiles::PartFiles(const std::filesystem::path& given) : name(given.string()) {
   if (!given.empty()) files = data_files(given);
+}
+
+// Parts are numbered within each folder, by the first number in their names. Dates and random
+// numbers leave gaps anyway, so a series counts only if most of it is there. Spark's start from 0.
+std::string PartFiles::gaps_warning() const {
+  std::map<std::string, Series> all;
+  for (const std::filesystem::path& file : files) add_to_series(file, all);
+  Index missing = 0;
+  std::string first_missing;
+  for (const auto& [start, series] : all) {
+    const Index least = *series.numbers.begin();
+    const bool counts_from_0 = series.total > 0 ? *series.numbers.rbegin() < series.total
+                                                : start.ends_with("part-") && series.digits == 5;
+    const Index first = counts_from_0 ? 0 : std::min<Index>(least, 1);
+    const Index last = std::max(*series.numbers.rbegin(), first + series.total - 1);
+    const Index absent = last - first + 1 - std::ssize(series.numbers);
+    if (absent == 0 || (series.total == 0 && absent > std::ssize(series.numbers))) {
+      continue;
+    }
+    Index number = first;
+    while (series.numbers.contains(number)) ++number;
+    if (missing == 0) first_missing = fmt::format("{}{:0{}}", start, number, series.digits);
+    missing += absent;
+  }
+  if (missing == 0) return "";
+  return fmt::format(
+      "{} may lack {} of its parts: their numbers skip {}. Check that all were copied.", name,
+      missing, first_missing);
 }
 
 bool DataFiles::labels_are_data() const {

@@ -13,6 +13,9 @@ struct PartFiles {
 
   bool is_one_file() const { return files.empty() || (files.size() == 1 && files[0] == name); }
 
+  /// A sentence on numbers that the parts' names skip, or nothing.
+  std::string gaps_warning() const;
+
   std::string name;
   std::vector<std::filesystem::path> files;
 };

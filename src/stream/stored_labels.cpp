@@ -66,7 +66,7 @@ void StoredLabels::add(const std::string& part, Labels piece) {
   if (piece.row_ids) row_ids_.add(*piece.row_ids);
   const IdList* names = (piece.matrix ? piece.column_ids : piece.names).get();
   const std::vector<std::int32_t> numbers =
-      names ? names_.add(*names) : std::vector<std::int32_t>{};
+      names ? names_.add(*names, !piece.matrix) : std::vector<std::int32_t>{};
   pieces_.push_back({{rows(), rows() + piece.rows()},
                      piece.matrix ? matrix_.rows() : numbers_.size(),
                      piece.matrix != nullptr,

@@ -75,6 +75,10 @@ StoredParts::StoredParts(const DataFiles& files, const ReadOptions& read, Index 
       limit_(options.memory_limit),
       features_(name_, read, hash_features, limit_ > 0) {
   const bool labels_are_data = files.labels_are_data();
+  for (const PartFiles* parts : {&files.data, &files.labels, &files.weights}) {
+    std::string gaps = parts == &files.labels && labels_are_data ? "" : parts->gaps_warning();
+    if (!gaps.empty()) warnings_.push_back(std::move(gaps));
+  }
   read_data(files.data, read, files.labels.files.empty() || labels_are_data);
   features_.finish();
   if (!has_own_labels_) labels_.reset();
@@ -102,6 +106,19 @@ StoredParts::StoredParts(const DataFiles& files, const ReadOptions& read, Index 
   labels_are_features_ = labels_are_data && !labels_;
   cut_chunks();
   labels_are_features_ = labels_are_features_ || has_labels_equal_to_features();
+}
+
+void StoredParts::describe(std::vector<std::string>& notes,
+                           std::vector<std::string>& warnings) const {
+  std::ranges::copy(warnings_, std::back_inserter(warnings));
+  if (rows_of_parts_.size() == 1) return;
+  const auto first_empty = std::ranges::find(rows_of_parts_, 0, &NamedCount::second);
+  const Index empty = std::ranges::count(rows_of_parts_, 0, &NamedCount::second);
+  notes.push_back(fmt::format("{} has {} parts{}.", name_, rows_of_parts_.size(),
+                              empty == 0
+                                  ? ""
+                                  : fmt::format(", of which {} {} empty, such as {}", empty,
+                                                empty == 1 ? "is" : "are", first_empty->first)));
 }
 
 Index StoredParts::bytes() const {
@@ -139,6 +156,7 @@ void StoredParts::read_data(const PartFiles& data, ReadOptions read, bool keeps_
   read.is_libsvm = !data.is_one_file() && seem_to_be_libsvm(data);
   std::string part_with_spaces;
   bool has_lists = false;
+  Index cut_parts = 0;
   for (const std::filesystem::path& path : data.files) {
     const std::string part = path.string();
     const Index rows_before = rows();
@@ -147,6 +165,9 @@ void StoredParts::read_data(const PartFiles& data, ReadOptions read, bool keeps_
       make_room(part, bytes_held_by(piece.matrix));
       features_.add(part, piece);
       is_dense_ = piece.is_dense;
+      if (piece.cut_line > 0 && cut_parts++ == 0) {
+        warnings_.push_back(cut_line_warning(part, piece.cut_line));
+      }
       if (piece.skipped_spaces) part_with_spaces = part;
       has_lists = has_lists || (piece.labels && piece.labels->matrix);
       if (labels_) {
@@ -162,6 +183,7 @@ void StoredParts::read_data(const PartFiles& data, ReadOptions read, bool keeps_
     rows_of_parts_.emplace_back(part, rows() - rows_before);
     if (limit_ == 0) require_room_for_all(data, std::ssize(rows_of_parts_));
   }
+  if (cut_parts > 1) warnings_.back() += fmt::format(" {} more parts end so.", cut_parts - 1);
   if (has_lists && !part_with_spaces.empty()) {
     refuse_file(part_with_spaces,
                 "it has a line of one space, which among lists of labels is a row, but no list "

@@ -41,6 +41,9 @@ class StoredParts {
   bool has_own_labels() const { return has_own_labels_; }
   const StoredLabels* weights() const { return weights_ ? &*weights_ : nullptr; }
 
+  /// Adds how many parts were read, and any sign that some are missing or cut short.
+  void describe(std::vector<std::string>& notes, std::vector<std::string>& warnings) const;
+
   // The rest is for rows that are streamed.
 
   const std::vector<Chunk>& chunks() const { return chunks_; }  ///< in the files' order
@@ -70,6 +73,7 @@ class StoredParts {
   bool has_own_labels_ = false;
   bool is_dense_ = false;
   std::vector<std::pair<std::string, Index>> rows_of_parts_;
+  std::vector<std::string> warnings_;
   Index largest_piece_ = 0;
   bool is_streamed_ = false;
   bool labels_are_features_ = false;

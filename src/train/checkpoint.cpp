@@ -5,30 +5,24 @@
 #include <cmath>
 #include <limits>
 
+#include "base/bytes.hpp"
 #include "base/errors.hpp"
 #include "base/machine.hpp"
 #include "model/description.hpp"
 #include "model/id_tensors.hpp"
+#include "train/score_tables.hpp"
 
 namespace sparsetrain {
 
 // The members' names are the file's keys: renaming one changes the format.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepCounters, steps_done, batches_done, beta1_power, beta2_power,
                                    momentum_product, momentum_power, log_kept, loss_scale,
-                                   finite_steps)
+                                   finite_steps, dropped_steps, dropped_batches, first_decay,
+                                   second_decay)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tally, rows, loss, correct, squared_error, absolute_error)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Watch, has_looked, least_badness, waited)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scores, rows, loss, metrics)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Validation, rows, loss, metrics, epoch, step)
-
-inline void to_json(nlohmann::json& fields, const Epoch& epoch) {
-  fields = static_cast<const Scores&>(epoch);
-  fields.update({{"number", epoch.number},
-                 {"seconds", epoch.seconds},
-                 {"lr", epoch.lr},
-                 {"step", epoch.step}});
-  if (epoch.validation) fields["validation"] = *epoch.validation;
-}
 
 inline void from_json(const nlohmann::json& fields, Epoch& epoch) {
   epoch = {fields.get<Scores>(), fields.at("number"), fields.at("seconds"),
@@ -38,13 +32,12 @@ inline void from_json(const nlohmann::json& fields, Epoch& epoch) {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FitPosition, earlier_epochs, earlier_steps, earlier_batches,
                                    steps, finished, planned_end, planned_epochs, tally, seconds,
-                                   epochs, validations, best, best_step, plateau, plateaus)
+                                   awaits_review, best, best_step, plateau, plateaus)
 
 namespace {
 
-constexpr int kCheckpointVersion = 1;
+constexpr int kCheckpointVersion = 2;
 constexpr const char* kDescriptionChecksumKey = "description_checksum";
-constexpr const char* kTensorsChecksumKey = "tensors_checksum";
 constexpr const char* kHistoryTensor = "optimizer.history";
 constexpr const char* kBestPrefix = "best.";
 static_assert(sizeof(StepRecord) == 24, "The file holds its bytes.");
@@ -84,9 +77,33 @@ void restore_nans(nlohmann::json& value) {
   for (nlohmann::json& part : value) restore_nans(part);
 }
 
-bool has_checksum(const TensorFile& file, const char* key, const Checksum& checksum) {
+std::string stored_metadata(const TensorFile& file, const char* key) {
   const auto found = file.header().metadata.find(key);
-  return found != file.header().metadata.end() && found->second == checksum.text();
+  return found == file.header().metadata.end() ? "" : found->second;
+}
+
+/// Version 1 has it among the metadata. As the last tensor, it needs no rewriting of the header.
+std::string stored_tensors_checksum(const TensorFile& file) {
+  if (!file.header().tensors.contains(kTensorsChecksum)) {
+    return stored_metadata(file, kTensorsChecksum);
+  }
+  std::string text = Checksum().text();
+  file.read(kTensorsChecksum, 0, std::as_writable_bytes(std::span(text)));
+  return text;
+}
+
+/// Version 1 never restarted the optimizer's history, and has its scores in the description.
+void upgrade_version_1(nlohmann::json& description, FitPosition& position) {
+  nlohmann::json& counters = description.at("counters");
+  counters.update({{"dropped_steps", 0},
+                   {"dropped_batches", 0},
+                   {"first_decay", counters.at("beta1_power")},
+                   {"second_decay", counters.at("beta2_power")}});
+  description["automatic"] = false;
+  nlohmann::json& fields = description.at("position");
+  fields["awaits_review"] = false;
+  fields.at("epochs").get_to(position.epochs);
+  fields.at("validations").get_to(position.validations);
 }
 
 void require_possible(const TensorFile& file, bool possible, std::string_view what) {
@@ -104,8 +121,11 @@ constexpr double kMostSteps = std::numeric_limits<std::int32_t>::max() - 1;
 bool are_possible(const StepCounters& counters) {
   constexpr double kLargest = std::numeric_limits<float>::max();
   return lies_in(counters.batches_done, 0, kMostSteps) &&
-         lies_in(counters.steps_done, 0, counters.batches_done) &&
-         lies_in(counters.finite_steps, 0, counters.steps_done) &&
+         lies_in(counters.dropped_steps, 0, 0x1p53) &&
+         lies_in(counters.dropped_batches, 0, 0x1p53) && lies_in(counters.first_decay, 0, 1) &&
+         lies_in(counters.second_decay, 0, 1) &&
+         lies_in(counters.steps_done, 0, counters.batches_done) && counters.finite_steps >= 0 &&
+         counters.finite_steps <= std::min<Index>(counters.all_steps(), 1 << 30) &&
          lies_in(counters.beta1_power, 0, 1) && lies_in(counters.beta2_power, 0, 1) &&
          lies_in(counters.momentum_product, 0, 1) && lies_in(counters.momentum_power, 0, 1) &&
          lies_in(counters.log_kept, -kLargest, 0) && lies_in(counters.loss_scale, 0, kLargest);
@@ -114,10 +134,10 @@ bool are_possible(const StepCounters& counters) {
 bool is_possible(const FitPosition& position, const StepCounters& counters) {
   const auto up_to = [](Index count, Index most) { return count >= 0 && count <= most; };
   const Index steps = position.steps;
-  return up_to(steps, counters.batches_done) &&
-         position.earlier_batches == counters.batches_done - steps &&
+  return up_to(steps, counters.all_batches()) &&
+         position.earlier_batches == counters.all_batches() - steps &&
          up_to(position.earlier_steps,
-               std::min<Index>(position.earlier_batches, counters.steps_done)) &&
+               std::min<Index>(position.earlier_batches, counters.all_steps())) &&
          up_to(position.earlier_epochs, position.earlier_batches) &&
          position.planned_end >= steps && position.planned_end - steps <= kLargestDimension &&
          position.planned_epochs >= 0 && up_to(std::ssize(position.epochs), steps) &&
@@ -133,21 +153,32 @@ bool is_finite(const StepRecord& record) {
          std::isfinite(record.log_kept);
 }
 
-FitRecord read_header(const TensorFile& file, StepCounters& counters) {
+/// Adds the tensors that it reads to the checksum.
+FitRecord read_header(const TensorFile& file, StepCounters& counters, Checksum& checksum) {
   if (!file.is_checkpoint()) {
     refuse_file(file.name(), "this is not a checkpoint. To start from a model, give it to --init.");
   }
   const std::string& text = file.header().metadata.at(kCheckpointKey);
   FitRecord record;
-  read_description(file.name(), text, kCheckpointVersion, [&](const nlohmann::json& description) {
-    if (!has_checksum(file, kDescriptionChecksumKey, Checksum().add(text))) {
+  read_description(file.name(), text, kCheckpointVersion, [&](nlohmann::json& description) {
+    if (stored_metadata(file, kDescriptionChecksumKey) != Checksum().add(text).text()) {
       refuse("it does not match its checksum. Use another copy, or delete it to start again.");
     }
-    nlohmann::json position = description.at("position");
-    restore_nans(position);
-    record = {described_network(description, file), described_training(description.at("training")),
-              description.at("settings").get<FitSettings>(), position.get<FitPosition>()};
+    record = {described_network(description, file),
+              described_training(description.at("training")),
+              description.at("settings").get<FitSettings>(),
+              {}};
+    restore_nans(description.at("position"));
+    if (description.at("format_version") == 1) {
+      upgrade_version_1(description, record.position);
+    } else {
+      const ScoreTables scores(file, description.at("metric_names"));
+      scores.restore(record.position);
+      scores.write_to([&](std::string_view bytes) { checksum.add(bytes); });
+    }
+    description.at("position").get_to(record.position);
     description.at("counters").get_to(counters);
+    record.is_automatic = description.at("automatic");
     record.training.validate(record.network);
   });
   require_possible(file, are_possible(counters), "optimizer's counters");
@@ -157,19 +188,23 @@ FitRecord read_header(const TensorFile& file, StepCounters& counters) {
 
 }  // namespace
 
-void save_checkpoint(const std::filesystem::path& path, const FitRecord& record,
-                     const OptimizerState& optimizer, const WeightSource& state,
-                     const WeightSource* best) {
+void write_checkpoint(const ByteWriter& write, const FitRecord& record,
+                      const OptimizerState& optimizer, const WeightSource& state,
+                      const WeightSource* best) {
+  const ScoreTables scores(record.position);
   nlohmann::json description = description_of(record.network);
   description["format_version"] = kCheckpointVersion;
   description["training"] = describe_training(record.training);
   description["settings"] = record.settings;
   description["counters"] = optimizer.counters;
   description["position"] = record.position;
+  description["metric_names"] = scores.metrics();
+  description["automatic"] = record.is_automatic;
 
   SafetensorsHeader header;
   const std::string& text = header.metadata[kCheckpointKey] = description.dump();
   header.metadata[kDescriptionChecksumKey] = Checksum().add(text).text();
+  scores.lay_out(header);
   const Index records = std::ssize(optimizer.history);
   header.append(kHistoryTensor, "U8", {records, bytes_of<StepRecord>(1)},
                 bytes_of<StepRecord>(records));
@@ -178,34 +213,46 @@ void save_checkpoint(const std::filesystem::path& path, const FitRecord& record,
   if (record.position.is_past_best()) lay_out(header, record.network.tensors(), kBestPrefix);
   const IdTensors ids(record.network);
   ids.lay_out(header);
+  Checksum checksum;
+  const Index checksum_bytes = std::ssize(checksum.text());
+  header.append(kTensorsChecksum, "U8", {checksum_bytes}, checksum_bytes);
 
-  TensorWriter file(path, [&](const std::string& checksum) {
-    header.metadata[kTensorsChecksumKey] = checksum;
-    return header.bytes();
-  });
-  file.append(std::as_bytes(std::span(optimizer.history)));
-  file.append(tensors, state);
-  if (record.position.is_past_best()) file.append(record.network.tensors(), *best);
-  ids.append_to(file);
-  file.commit();
+  write(header.bytes());
+  const ByteWriter write_and_sum = [&](std::string_view bytes) {
+    checksum.add(bytes);
+    write(bytes);
+  };
+  scores.write_to(write_and_sum);
+  write_and_sum(bytes_in(optimizer.history));
+  write_tensors(write_and_sum, tensors, state);
+  if (record.position.is_past_best()) write_tensors(write_and_sum, record.network.tensors(), *best);
+  ids.write_to(write_and_sum);
+  write(checksum.text());
+}
+
+double checkpoint_bytes(const Network& network, const Training& training, bool with_best) {
+  const int copies =
+      1 + int{training.has_first_moments()} + int{training.has_second_moments()} + int{with_best};
+  return sizeof(float) * network.parameters() * copies;
 }
 
 FitRecord read_fit_record(const TensorFile& file) {
-  StepCounters unused;
-  return read_header(file, unused);
+  StepCounters counters;
+  Checksum checksum;
+  return read_header(file, counters, checksum);
 }
 
 Checkpoint::Checkpoint(const std::filesystem::path& path) : file_(path) {
-  record_ = read_header(file_, optimizer_.counters);
-  read_history();
   Checksum checksum;
+  record_ = read_header(file_, optimizer_.counters, checksum);
+  read_history();
   checksum.add(optimizer_.history);
   file_.check(record_.training.state_tensors(record_.network), checksum);
   if (record_.position.is_past_best()) {
     file_.check(record_.network.tensors(), checksum, kBestPrefix);
   }
   IdTensors(record_.network).add_to(checksum);
-  if (!has_checksum(file_, kTensorsChecksumKey, checksum)) {
+  if (stored_tensors_checksum(file_) != checksum.text()) {
     refuse_file(name(),
                 "its tensors do not match their checksum. Use another copy, or delete it to start "
                 "again.");
@@ -251,14 +298,19 @@ void Checkpoint::require_part_of(const Network& network, const Training& trainin
                    "tensors");
   const FitPosition& position = record_.position;
   const Index epoch = task.steps_an_epoch();
-  const Index into_epoch = position.steps % epoch;
-  const bool between_passes = position.steps == position.planned_end;
-  require_possible(file_,
-                   std::ssize(position.epochs) == position.steps / epoch &&
-                       position.planned_end - position.steps <= epoch - into_epoch &&
-                       position.tally.rows == into_epoch * task.rows.training.batch_size &&
-                       !(between_passes && into_epoch > 0 && position.validations.empty()),
-                   "position");
+  // An epoch whose validation was interrupted is still under way.
+  const Index epochs_done = (position.steps - (position.awaits_review ? 1 : 0)) / epoch;
+  const Index into_epoch = position.steps - epochs_done * epoch;
+  const Index rows =
+      std::min(into_epoch * task.rows.training.batch_size, task.rows.all_training().count());
+  require_possible(
+      file_,
+      std::ssize(position.epochs) == epochs_done &&
+          position.planned_end - position.steps <= epoch - into_epoch &&
+          position.tally.rows == rows &&
+          (!position.awaits_review || (into_epoch > 0 && position.steps == position.planned_end)) &&
+          !(position.is_between_passes() && into_epoch > 0 && position.validations.empty()),
+      "position");
 }
 
 StoredTensors Checkpoint::best_weights() const { return StoredTensors(file_, kBestPrefix); }

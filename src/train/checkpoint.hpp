@@ -17,19 +17,18 @@ struct FitRecord {
   Training training;  ///< A file keeps only what its tensors' layout and meaning depend on.
   FitSettings settings;
   FitPosition position;
+  bool is_automatic = false;  ///< Nobody asked for the file, so it goes once the model is saved.
 };
 
-/// Writes atomically. `best` is read where the position is past it. Throws NotFinite.
-void save_checkpoint(const std::filesystem::path& path, const FitRecord& record,
-                     const OptimizerState& optimizer, const WeightSource& state,
-                     const WeightSource* best);
+/// `best` is read where the position is past it. Throws NotFinite.
+void write_checkpoint(const ByteWriter& write, const FitRecord& record,
+                      const OptimizerState& optimizer, const WeightSource& state,
+                      const WeightSource* best);
 
-inline void save_checkpoint(const std::filesystem::path& path, const FitRecord& record,
-                            const Mirrored& engine, const WeightSource* best) {
-  save_checkpoint(path, record, engine.read_optimizer_state(), engine, best);
-}
+/// The size of its largest tensors: the weights, their moments and any best weights.
+double checkpoint_bytes(const Network& network, const Training& training, bool with_best);
 
-/// Checks and reads the header alone. Throws an InputError.
+/// Checks and reads all but the network's tensors. Throws an InputError.
 FitRecord read_fit_record(const TensorFile& file);
 
 /// Replicas that start from it go on bit for bit. The constructor checks all of the file, and

@@ -1,59 +1,63 @@
 #include "train/fit_loop.hpp"
 
-#include <chrono>
+#include <algorithm>
 #include <cmath>
 #include <optional>
 
-#include "base/errors.hpp"
+#include "io/atomic_file.hpp"
 #include "model/tensor_file.hpp"
+#include "train/checkpoint.hpp"
+#include "train/checkpoint_timer.hpp"
 #include "train/epoch_batches.hpp"
 #include "train/schedule.hpp"
 
 namespace sparsetrain {
 namespace {
 
-class Stopwatch {
- public:
-  double seconds() const {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-  }
-
- private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-};
-
 class FitLoop {
  public:
-  FitLoop(Mirrored& engine, const Training& training, Precision precision, const FitTask& task,
-          FitState& state, const std::function<void()>& write_checkpoint)
+  FitLoop(Mirrored& engine, const Training& training, const FitTask& task, FitState& state,
+          const Checkpointing& checkpointing)
       : engine_(engine),
         training_(training),
-        precision_(precision),
         task_(task),
         options_(task.options),
         position_(state.position),
-        write_checkpoint_(write_checkpoint),
-        saved_steps_(std::exchange(state.is_on_disk, false) ? position_.steps : -1) {}
+        checkpointing_(checkpointing),
+        timer_(options_.checkpoint_every, !checkpointing.is_automatic,
+               checkpoint_bytes(engine.network(), training, task.keeps_best())),
+        saved_steps_(std::exchange(state.is_on_disk, false) ? position_.steps : -1),
+        is_saved_(saved_steps_ >= 0) {}
 
-  History run() {
-    while (!is_over() && !engine_.in_any_process(is_interrupted())) {
-      if (is_at_planned_end()) plan_pass();
-      train();
-      if (is_at_planned_end()) {
-        end_pass();
-      } else if (engine_.in_any_process(is_checkpoint_due())) {
-        save();
-      }
+  FitOutcome run() {
+    try {
+      while (!is_over() && !engine_.in_any_process(is_interrupted())) advance();
+      if (position_.finished != is_finished()) is_saved_ = false;
+      position_.finished = is_finished();
+      const bool needs_saving = !is_saved_ && !(checkpointing_.is_automatic && is_over());
+      const std::string failure = needs_saving ? save() : "";
+      return {history(), std::nullopt, saved_steps_, failure};
+    } catch (const Divergence& divergence) {
+      return {history_until(divergence), divergence, saved_steps_};
     }
-    if (saved_steps_ != position_.steps || position_.finished != is_finished()) save();
-    return history();
   }
 
  private:
-  bool is_at_planned_end() const { return position_.steps == position_.planned_end; }
+  void advance() {
+    if (position_.is_between_passes()) plan_pass();
+    if (position_.steps < position_.planned_end) train();
+    if (position_.steps < position_.planned_end) return save_if_due(false);
+    position_.awaits_review = true;
+    try {
+      end_pass();
+    } catch (const Interrupted&) {
+      interrupted_ = true;
+    }
+  }
+
   bool is_out_of_steps() const { return position_.steps >= task_.most_steps(); }
   bool is_finished() const {
-    return is_at_planned_end() &&
+    return position_.is_between_passes() &&
            (is_out_of_steps() || position_.best.has_waited(options_.patience));
   }
   bool is_over() const { return stopped_ || is_finished(); }
@@ -66,8 +70,8 @@ class FitLoop {
     return interrupted_;
   }
 
-  bool is_checkpoint_due() const {
-    return options_.checkpoint_every && since_checkpoint_.seconds() >= *options_.checkpoint_every;
+  bool is_checkpoint_due(bool ends_epoch) const {
+    return checkpointing_.write && timer_.is_due(ends_epoch);
   }
 
   RateSchedule schedule() const {
@@ -78,6 +82,7 @@ class FitLoop {
   // The best weights are copied only now that they are about to change.
   void plan_pass() {
     if (position_.best.has_looked && !position_.is_past_best()) engine_.keep_weights();
+    engine_.trim_history();
     const auto steps_to_next = [&](Index period) { return period - position_.steps % period; };
     Index length = steps_to_next(task_.steps_an_epoch());
     if (options_.validate_every > 0) {
@@ -101,19 +106,22 @@ class FitLoop {
         batches_->first_of({first, first + position_.planned_end - position_.steps});
     const auto go_on = [&](Index done) {
       if (options_.on_progress) options_.on_progress({epoch, first + done, steps});
-      return !is_interrupted() && !is_checkpoint_due() && pass.seconds() < kSecondsBetweenLooks;
+      return !is_interrupted() && !is_checkpoint_due(false) &&
+             pass.seconds() < kSecondsBetweenLooks;
     };
     const auto rates = [schedule = schedule(), earlier = position_.earlier_steps](Index done) {
       return schedule.rate(done - earlier);
     };
+    is_saved_ = false;
     const Tally tally = engine_.train(batches, go_on, rates);
     position_.steps += divide_up(tally.rows, batches.batch_size);
     position_.tally += tally;
     position_.seconds += pass.seconds();
     if (tally.diverged_at != Tally::kNever) {
-      diverge("the loss", tally.diverged_at - position_.earlier_batches + 1);
+      const Index batches_before = engine_.counters().dropped_batches + tally.diverged_at;
+      throw Divergence{"the loss", batches_before - position_.earlier_batches + 1};
     }
-    if (!std::isfinite(tally.loss)) diverge("the loss with its penalty", position_.steps);
+    if (!std::isfinite(tally.loss)) throw Divergence{"the loss with its penalty", position_.steps};
   }
 
   void end_pass() {
@@ -121,7 +129,9 @@ class FitLoop {
     const Index period = options_.validate_every;
     const bool validates =
         period > 0 ? position_.steps % period == 0 || is_out_of_steps() : ends_epoch;
-    const std::optional<Scores> validation = validates ? run_validation() : std::nullopt;
+    const std::optional<Scores> validation =
+        validates ? run_validation([this] { return is_interrupted(); }) : std::nullopt;
+    position_.awaits_review = is_saved_ = false;
     if (ends_epoch) {
       position_.epochs.push_back(epoch_so_far(validation));
       position_.tally = {};
@@ -130,24 +140,23 @@ class FitLoop {
     }
     if (task_.monitor.of_validation && validation) judge(*validation);
     if (task_.monitor.of_training() && ends_epoch) judge(position_.epochs.back());
-    if (options_.checkpoint_every ? engine_.in_any_process(is_checkpoint_due()) : ends_epoch)
-      save();
+    save_if_due(ends_epoch);
 
     if (validation) report_validation();
     if (ends_epoch && options_.on_epoch) options_.on_epoch(position_.epochs.back());
     stopped_ = engine_.in_any_process(options_.should_stop && options_.should_stop());
     if (!stopped_ || validates) return;
-    const std::optional<Scores> last = run_validation();
+    const std::optional<Scores> last = run_validation(nullptr);
     if (task_.monitor.of_validation && last) judge(*last);
     if (last) report_validation();
   }
 
-  std::optional<Scores> run_validation() {
+  std::optional<Scores> run_validation(const Interrupt& interrupt) {
     const FitRows& rows = task_.rows;
     if (!rows.validates()) return std::nullopt;
-    Scores scores = task_.metrics.evaluate(engine_, rows.validation, rows.excludes_seen);
+    Scores scores = task_.metrics.evaluate(engine_, rows.validation, rows.excludes_seen, interrupt);
     scores.loss += engine_.penalty();
-    if (!std::isfinite(scores.loss)) diverge("the validation loss", position_.steps);
+    if (!std::isfinite(scores.loss)) throw Divergence{"the validation loss", position_.steps};
     if (options_.validate_every > 0) {
       position_.validations.push_back({scores, epoch_of(position_.steps), position_.steps});
     }
@@ -161,7 +170,7 @@ class FitLoop {
   }
 
   Epoch epoch_so_far(const std::optional<Scores>& validation) const {
-    const Index steps = engine_.counters().steps_done - position_.earlier_steps;
+    const Index steps = engine_.counters().all_steps() - position_.earlier_steps;
     return {task_.metrics.of(position_.tally),
             epoch_of(position_.steps),
             position_.seconds,
@@ -182,26 +191,33 @@ class FitLoop {
     }
   }
 
-  void save() {
-    position_.finished = is_finished();
-    if (options_.checkpoint.empty()) return;
-    try {
-      write_checkpoint_();
-    } catch (const NotFinite& tensor) {
-      diverge(tensor.what(), position_.steps);
-    }
-    saved_steps_ = position_.steps;
-    since_checkpoint_ = {};
+  void save_if_due(bool ends_epoch) {
+    if (!checkpointing_.write || !engine_.in_any_process(is_checkpoint_due(ends_epoch))) return;
+    if (checkpointing_.is_automatic && is_finished()) return;
+    const std::string failure = save();
+    const std::string warning = "Training goes on without a new checkpoint. " + failure;
+    if (failure.empty() || std::ranges::count(warnings_, warning) > 0) return;
+    warnings_.push_back(warning);
+    if (options_.on_warning) options_.on_warning(warning);
   }
 
-  [[noreturn]] void diverge(std::string_view what, Index step) const {
-    const std::string kept =
-        saved_steps_ < 0
-            ? ""
-            : fmt::format(" The last good checkpoint, of step {}, is {}: --init starts from it.",
-                          saved_steps_, options_.checkpoint.string());
-    fail("{} became NaN or infinite in epoch {}, at step {}. {}{}", what, epoch_of(step), step,
-         divergence_remedy(precision_), kept);
+  /// Returns why the checkpoint could not be written, or nothing.
+  std::string save() {
+    if (!checkpointing_.write) return "";
+    position_.finished = is_finished();
+    const Stopwatch writing;
+    std::string failure;
+    try {
+      checkpointing_.write();
+      saved_steps_ = position_.steps;
+      is_saved_ = true;
+    } catch (const NotFinite& tensor) {
+      throw Divergence{tensor.what(), position_.steps};
+    } catch (const WriteError& error) {
+      failure = error.what();
+    }
+    timer_.note_write(writing.seconds());
+    return failure;
   }
 
   History history() const {
@@ -212,7 +228,8 @@ class FitLoop {
                     .validations = position_.validations,
                     .steps = position_.steps,
                     .best_step = best_step,
-                    .interrupted = !is_over()};
+                    .interrupted = !is_over(),
+                    .plan = {.warnings = warnings_}};
     if (history.stopped_early && position_.tally.rows > 0) {
       // Only a validation stops a fit inside an epoch.
       history.epochs.push_back(epoch_so_far(position_.validations.back()));
@@ -221,16 +238,28 @@ class FitLoop {
     return history;
   }
 
+  History history_until(const Divergence& divergence) const {
+    const Index best_step = position_.best.has_looked ? position_.best_step : 0;
+    return {.epochs = position_.epochs,
+            .best_epoch = epoch_of(best_step),
+            .validations = position_.validations,
+            .steps = divergence.step,
+            .best_step = best_step,
+            .plan = {.warnings = warnings_},
+            .diverged = true};
+  }
+
   Mirrored& engine_;
   const Training& training_;
-  Precision precision_;
   const FitTask& task_;
   const FitOptions& options_;
   FitPosition& position_;
-  const std::function<void()>& write_checkpoint_;
+  const Checkpointing& checkpointing_;
 
+  CheckpointTimer timer_;
   Index saved_steps_;  ///< of the checkpoint on disk, or -1
-  Stopwatch since_checkpoint_;
+  bool is_saved_;      ///< That checkpoint has the present state.
+  std::vector<std::string> warnings_;
   std::optional<EpochBatches> batches_;
   bool stopped_ = false;
   bool interrupted_ = false;
@@ -238,10 +267,9 @@ class FitLoop {
 
 }  // namespace
 
-History run_fit(Mirrored& engine, const Training& training, Precision precision,
-                const FitTask& task, FitState& state,
-                const std::function<void()>& write_checkpoint) {
-  return FitLoop(engine, training, precision, task, state, write_checkpoint).run();
+FitOutcome run_fit(Mirrored& engine, const Training& training, const FitTask& task, FitState& state,
+                   const Checkpointing& checkpointing) {
+  return FitLoop(engine, training, task, state, checkpointing).run();
 }
 
 std::string divergence_remedy(Precision precision) {

@@ -39,7 +39,8 @@ struct FitPosition {
   /// The step at which the last pass was to end. Until it is reached, weights may hold the drift of
   /// steps to come: they must not be scored or kept, and the rates must not change.
   Index planned_end = 0;
-  int planned_epochs = 0;  ///< FitOptions::epochs when that pass was planned
+  int planned_epochs = 0;      ///< FitOptions::epochs when that pass was planned
+  bool awaits_review = false;  ///< It has ended, but its validation was interrupted.
 
   // Of the epoch under way.
   Tally tally{};
@@ -52,6 +53,8 @@ struct FitPosition {
   Index best_step = 0;
   Watch plateau{};
   int plateaus = 0;
+
+  bool is_between_passes() const { return steps == planned_end && !awaits_review; }
 
   /// Whether the weights to keep are earlier ones than the engine's.
   bool is_past_best() const { return best.has_looked && best_step < steps; }

@@ -208,7 +208,8 @@ void validate(const FitOptions& options) {
   if (const double seconds = options.checkpoint_every.value_or(0); !(seconds >= 0)) {
     refuse("--checkpoint-every must be 0 or more seconds, not {}.", seconds);
   }
-  if (options.checkpoint.empty() && (options.resume || options.checkpoint_every)) {
+  if (options.checkpoint.empty() && options.checkpoint_beside.empty() &&
+      (options.resume || options.checkpoint_every)) {
     refuse("--resume and --checkpoint-every need a file. Name it with --checkpoint.");
   }
 }

@@ -50,6 +50,11 @@ struct FitTask {
   Index steps_an_epoch() const { return steps_an_epoch_; }
   Index most_steps() const { return steps_an_epoch() * options.epochs; }
 
+  /// Whether the best weights may be other than the last.
+  bool keeps_best() const {
+    return !monitor.score.empty() && (options.epochs > 1 || options.validate_every > 0);
+  }
+
   /// Reads all the data that is in memory.
   FitSettings settings(const Network& network, const Training& training, Precision precision) const;
 

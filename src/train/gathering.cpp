@@ -2,6 +2,9 @@
 
 #include <deque>
 
+#include "io/atomic_file.hpp"
+#include "model/tensor_file.hpp"
+
 namespace sparsetrain {
 namespace {
 
@@ -65,6 +68,23 @@ class GatheredWeights final : public WeightSource {
   Index source_;
 };
 
+// An error travels as a letter for its type, and then its message.
+std::string failure_of(const std::function<void()>& work) {
+  try {
+    work();
+    return "";
+  } catch (const NotFinite& error) {
+    return std::string("n") + error.what();
+  } catch (const WriteError& error) {
+    return std::string("w") + error.what();
+  }
+}
+
+void throw_failure(const std::string& failure) {
+  if (failure.starts_with('n')) throw NotFinite(failure.substr(1));
+  if (failure.starts_with('w')) throw WriteError(failure.substr(1));
+}
+
 }  // namespace
 
 void use_on_first_rank(Team& team, bool sharded, const Sources& own,
@@ -74,15 +94,16 @@ void use_on_first_rank(Team& team, bool sharded, const Sources& own,
     for (RowRequest asked = gatherer.hear({}); asked.rows.size() > 0; asked = gatherer.hear({})) {
       gatherer.gather(asked, {});
     }
-    return;
+    return throw_failure(team.texts_of_all("").front());
   }
   std::deque<GatheredWeights> gathered;
   Sources whole = own;
   for (Index source = 0; sharded && source < std::ssize(own); ++source) {
     whole[source] = &gathered.emplace_back(gatherer, own, source);
   }
-  use(whole);
+  const std::string failure = failure_of([&] { use(whole); });
   gatherer.hear({});
+  throw_failure(team.texts_of_all(failure).front());
 }
 
 }  // namespace sparsetrain

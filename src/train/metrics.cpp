@@ -78,11 +78,12 @@ void require_suited(const Metric& metric, const Network& network) {
 class RowMetrics {
  public:
   RowMetrics(std::vector<Metric> metrics, Index longest_list, const Network& network,
-             bool excludes_features)
+             bool excludes_features, const Interrupt& interrupt)
       : metrics_(std::move(metrics)),
         top_k_(std::min(longest_list, network.outputs())),
         network_(network),
         excludes_features_(excludes_features),
+        interrupt_(interrupt),
         sums_(metrics_.size()),
         counted_(metrics_.size()) {
     if (std::ranges::find(metrics_, MetricKind::kAuc, &Metric::kind) != metrics_.end()) {
@@ -118,7 +119,7 @@ class RowMetrics {
                       .excluded = excludes_features_ ? examples_.features : rows.seen,
                       .sums = std::ranges::min(metrics_, {}, &Metric::k).k == 0,
                       .visit = [this](const ScoredRows& scored) { look(scored); }};
-    const Tally tally = engine.evaluate(examples_, rows_, query);
+    const Tally tally = engine.evaluate(examples_, rows_, query, interrupt_);
     engine.sum_over_processes<double>(parts_);
     if (auc_) {
       engine.sum_over_processes(auc_->positive_scores());
@@ -166,8 +167,9 @@ class RowMetrics {
     }
     const Query query{.rivals = &positives,
                       .add_half_wins = [this](auto counts) { auc_->add_half_wins(counts); }};
-    all.for_each(Need::kAll,
-                 [&](const Rows& rows) { engine.evaluate(rows.examples, rows.order, query); });
+    all.for_each(Need::kAll, [&](const Rows& rows) {
+      engine.evaluate(rows.examples, rows.order, query, interrupt_);
+    });
     engine.sum_over_processes(auc_->half_wins());
   }
 
@@ -197,6 +199,7 @@ class RowMetrics {
   Index top_k_;
   const Network& network_;
   bool excludes_features_;
+  const Interrupt& interrupt_;
   std::vector<double> sums_;  ///< for each metric, of the rows that count
   std::vector<double> counted_;
 
@@ -265,18 +268,21 @@ Scores Metrics::of(const Tally& tally) const {
   return scores;
 }
 
-Scores Metrics::evaluate(Mirrored& engine, const Rows& rows, bool excludes_features) const {
+Scores Metrics::evaluate(Mirrored& engine, const Rows& rows, bool excludes_features,
+                         const Interrupt& interrupt) const {
   std::vector<Metric> from_logits = metrics_;
   std::erase_if(from_logits, [this](const Metric& metric) { return is_tallied(metric); });
   if (from_logits.empty()) {
     Tally tally;
-    rows.for_each(Need::kAll,
-                  [&](const Rows& some) { tally += engine.evaluate(some.examples, some.order); });
+    rows.for_each(Need::kAll, [&](const Rows& some) {
+      tally += engine.evaluate(some.examples, some.order, {}, interrupt);
+    });
     return of(tally);
   }
 
   std::map<std::string, double> found;
-  RowMetrics scorer(std::move(from_logits), longest_list(), engine.network(), excludes_features);
+  RowMetrics scorer(std::move(from_logits), longest_list(), engine.network(), excludes_features,
+                    interrupt);
   Scores scores = of(scorer.run(engine, rows, found));
   scores.metrics.merge(found);
   return scores;

@@ -42,8 +42,9 @@ class Metrics {
   Scores of(const Tally& tally) const;
 
   /// The loss and all metrics. Rankings leave out what a row has seen or, with `excludes_features`,
-  /// its features.
-  Scores evaluate(Mirrored& engine, const Rows& rows, bool excludes_features) const;
+  /// its features. Throws Interrupted.
+  Scores evaluate(Mirrored& engine, const Rows& rows, bool excludes_features,
+                  const Interrupt& interrupt = nullptr) const;
 
  private:
   bool is_tallied(const Metric& metric) const;

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "base/errors.hpp"
+#include "train/step_history.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -67,38 +68,63 @@ Mirrored::Mirrored(std::vector<Device> devices, Network network,
 
 Tally Mirrored::train(const Batches& batches, const BatchCallback& after_batch,
                       const LearningRates& rates) {
-  // All replicas must end after the same batch. Exchanges hold each within a few of the first.
-  const Index notice = size() == 1 ? 0 : Backend::kMostStepsQueued + 2;
-  std::atomic<Index> end = batches.count();
-  return run(batches, Purpose::kTrain, [&](Replica& replica, const Pass& pass) {
-    std::optional<Ballot> ballot;
-    if (team_ != nullptr) ballot.emplace(*team_);
-    const auto go_on = [&](Index done) {
-      if (ballot) return ballot->goes_on(done, !after_batch || after_batch(done));
-      if (pass.shard.rank == 0 && after_batch && !after_batch(done)) {
-        end = std::min<Index>(end, done + notice);
-      }
-      return done < end;
-    };
-    return replica.train(pass, go_on, rates);
-  });
+  return run(batches, Purpose::kTrain, after_batch,
+             [&](int rank, const Pass& pass, const Replica::GoOn& go_on) {
+               if (logs_changes_) undo_logs_[rank].before_pass(batches);
+               return replicas_[rank]->train(pass, go_on, rates);
+             });
 }
 
 Tally Mirrored::evaluate(const Examples& examples, std::span<const std::int32_t> rows,
-                         const std::optional<Query>& query) {
-  return run(scoring_batches(examples, rows), Purpose::kEvaluate, [&](Replica& replica, Pass pass) {
-    if (query) pass.query = &*query;
-    return replica.score(pass);
-  });
+                         const std::optional<Query>& query, const Interrupt& interrupt) {
+  if (interrupt && in_any_process(interrupt())) throw Interrupted();
+  BatchCallback after_batch;
+  if (interrupt) after_batch = [&](Index) { return !interrupt(); };
+  const Tally tally = run(scoring_batches(examples, rows), Purpose::kEvaluate, after_batch,
+                          [&](int rank, Pass pass, const Replica::GoOn& go_on) {
+                            if (query) pass.query = &*query;
+                            return replicas_[rank]->score(pass, go_on);
+                          });
+  if (interrupt && tally.rows < std::ssize(rows)) throw Interrupted();
+  return tally;
 }
 
 void Mirrored::predict(const Examples& examples, std::span<const std::int32_t> rows,
                        const Query& query, Purpose purpose) {
   run(scoring_batches({.features = examples.features, .row_scales = examples.row_scales}, rows),
-      purpose, [&](Replica& replica, Pass pass) {
+      purpose, nullptr, [&](int rank, Pass pass, const Replica::GoOn&) {
         pass.query = &query;
-        return replica.score(pass);
+        return replicas_[rank]->score(pass);
       });
+}
+
+void Mirrored::trim_history() {
+  if (logs_changes_ || !is_history_long(counters(), network_)) return;
+  on_each_rank([&](int rank) { replicas_[rank]->restart_history(); });
+}
+
+void Mirrored::start_undo_log() {
+  require_sound();
+  if (!training_) fail("these replicas only score.");
+  while (std::ssize(undo_logs_) < size()) {
+    const std::size_t rank = undo_logs_.size();
+    undo_logs_.emplace_back(*devices_[rank].backend, replicas_[rank]->memory(), network_,
+                            *training_);
+  }
+  for (UndoLog& log : undo_logs_) log.start();
+  logs_changes_ = true;
+}
+
+void Mirrored::roll_back() {
+  if (!std::exchange(logs_changes_, false)) return;
+  on_each_rank([&](int rank) { undo_logs_[rank].roll_back(); });
+}
+
+std::optional<Tensor> Mirrored::find_overflow() const {
+  for (const UndoLog& log : undo_logs_) {
+    if (std::optional<Tensor> tensor = log.find_overflow()) return tensor;
+  }
+  return std::nullopt;
 }
 
 double Mirrored::penalty() const {
@@ -168,6 +194,7 @@ std::unique_ptr<WeightSource> Mirrored::release_kept_weights() {
 std::vector<Device> Mirrored::release_devices() && {
   require_sound();
   kept_.reset();
+  undo_logs_.clear();
   replicas_.clear();
   return std::move(devices_);
 }
@@ -223,8 +250,8 @@ void Mirrored::require_sound() const {
   if (failed_) fail("an earlier call failed midway, so these weights are lost. Start again.");
 }
 
-Tally Mirrored::run(const Batches& batches, Purpose purpose,
-                    const std::function<Tally(Replica&, const Pass&)>& work) {
+Tally Mirrored::run(const Batches& batches, Purpose purpose, const BatchCallback& after_batch,
+                    const Work& work) {
   if (batches.order.empty()) return {};
   const SparseMatrix* targets = batches.examples.targets;
   const Index most_nonzeros = batches.most_nonzeros();
@@ -234,9 +261,20 @@ Tally Mirrored::run(const Batches& batches, Purpose purpose,
            most_nonzeros, kLargestDimension);
   }
   std::vector<Tally> tallies(size());
+  // All replicas must end after the same batch. Exchanges hold each within a few of the first.
+  const Index notice = size() == 1 ? 0 : Backend::kMostStepsQueued + 2;
+  std::atomic<Index> end = batches.count();
   on_each_rank([&](int rank) {
-    Replica& replica = *replicas_[rank];
-    tallies[rank] = work(replica, {batches, replica.shard(), purpose, most_nonzeros, most_targets});
+    std::optional<Ballot> ballot;
+    if (team_ != nullptr) ballot.emplace(*team_);
+    const auto go_on = [&](Index done) {
+      if (!after_batch) return true;
+      if (ballot) return ballot->goes_on(done, after_batch(done));
+      if (rank == 0 && !after_batch(done)) end = std::min<Index>(end, done + notice);
+      return done < end;
+    };
+    const Shard shard = replicas_[rank]->shard();
+    tallies[rank] = work(rank, {batches, shard, purpose, most_nonzeros, most_targets}, go_on);
   });
 
   Tally total;

@@ -10,11 +10,18 @@
 #include "backend/team.hpp"
 #include "train/kept_weights.hpp"
 #include "train/replica.hpp"
+#include "train/undo_log.hpp"
 
 namespace sparsetrain {
 
 /// Called with the number of batches that have been queued. Returns whether to go on.
 using BatchCallback = std::function<bool(Index)>;
+
+/// Asked between batches. Returns whether to stop.
+using Interrupt = std::function<bool()>;
+
+/// Thrown on all processes when an Interrupt has cut scoring short. The engine is unharmed.
+struct Interrupted {};
 
 /// A network mirrored on any number of devices, which behaves as one on a single device does.
 /// When a replica throws, all stop and the call throws that cause. Later calls throw too.
@@ -42,7 +49,7 @@ class Mirrored final : public WeightSource {
 
   /// The loss has the training's smoothing and offset, and no penalty. `query` concerns logits.
   Tally evaluate(const Examples& examples, std::span<const std::int32_t> rows,
-                 const std::optional<Query>& query = {});
+                 const std::optional<Query>& query = {}, const Interrupt& interrupt = nullptr);
 
   /// `query` concerns predictions or, for Purpose::kLogits, logits.
   void predict(const Examples& examples, std::span<const std::int32_t> rows, const Query& query,
@@ -61,6 +68,22 @@ class Mirrored final : public WeightSource {
 
   OptimizerState read_optimizer_state() const;
   StepCounters counters() const;  ///< those of that state, without copying its history
+
+  /// Keeps the optimizer's history short, and changes results by rounding alone. Call it only
+  /// after a pass that ran to its end.
+  void trim_history();
+
+  /// From here until stop_undo_log(), roll_back() can return to the present state, bit for bit.
+  /// Meanwhile the history is not trimmed.
+  void start_undo_log();
+  void stop_undo_log() { logs_changes_ = false; }
+  void roll_back();
+
+  /// As UndoLog::find_overflow(), over all replicas of this process.
+  std::optional<Tensor> find_overflow() const;
+
+  /// False once a replica has thrown.
+  bool is_sound() const { return !failed_; }
 
   /// Whether any of the job's processes passes true. All call it at the same point between passes.
   bool in_any_process(bool here) const;
@@ -97,8 +120,9 @@ class Mirrored final : public WeightSource {
   KeptWeights& kept();
   void require_sound() const;
   void on_each_rank(const std::function<void(int)>& work);
-  Tally run(const Batches& batches, Purpose purpose,
-            const std::function<Tally(Replica&, const Pass&)>& work);
+  using Work = std::function<Tally(int rank, const Pass&, const Replica::GoOn&)>;
+  Tally run(const Batches& batches, Purpose purpose, const BatchCallback& after_batch,
+            const Work& work);
 
   std::vector<Device> devices_;
   Network network_;
@@ -107,6 +131,8 @@ class Mirrored final : public WeightSource {
   Team* team_;
   std::vector<std::unique_ptr<Replica>> replicas_;
   std::unique_ptr<KeptWeights> kept_;
+  std::vector<UndoLog> undo_logs_;  ///< for each replica, once one has been started
+  bool logs_changes_ = false;
   ScoringLimits scoring_limits_{};  ///< the least of any device, in any process
   bool failed_ = false;
 };

@@ -71,9 +71,9 @@ class ProfiledBackend final : public Backend {
   bool fuses_dense_updates() const override { return timed_->fuses_dense_updates(); }
   ScoringLimits scoring_limits() const override { return timed_->scoring_limits(); }
   Index spare_bytes() override { return timed_->spare_bytes(); }
-  double penalty(const RowTable& table) override { return timed_->penalty(table); }
-  void copy_rows(const RowTable& table, const StepState* state, const RowTable& to) override {
-    timed_->copy_rows(table, state, to);
+  double penalty(const ChosenRows& rows) override { return timed_->penalty(rows); }
+  void copy_rows(const ChosenRows& from, const StepState* state, const ChosenRows& to) override {
+    timed_->copy_rows(from, state, to);
   }
   DeviceMemory allocate(Index bytes) override { return timed_->allocate(bytes); }
   void upload(std::span<const std::byte> from, void* to) override { timed_->upload(from, to); }

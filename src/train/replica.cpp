@@ -143,12 +143,12 @@ Tally Replica::train(const Pass& pass, const GoOn& go_on, const LearningRates& r
   return tally;
 }
 
-Tally Replica::score(const Pass& pass) {
+Tally Replica::score(const Pass& pass, const GoOn& go_on) {
   begin(pass, nullptr);
   if (memory_.view().sampled.exists()) backend_.gather_outputs();
   const auto answer = [&](Index batches_done) {
     if (pass.query != nullptr) backend_.answer_query(batches_done - 1);
-    return true;
+    return !go_on || go_on(batches_done);
   };
   return run(pass, [this] { run_rows(); }, answer);
 }

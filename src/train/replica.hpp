@@ -26,7 +26,9 @@ class Replica final : public WeightSource {
 
   // These two return the tally of this replica's shards.
   Tally train(const Pass& pass, const GoOn& go_on = nullptr, const LearningRates& rates = nullptr);
-  Tally score(const Pass& pass);
+  Tally score(const Pass& pass, const GoOn& go_on = nullptr);
+
+  void restart_history() { memory_.restart_history(); }
 
   /// Of a sharded table, it fills its own rows alone.
   void read(const Tensor& tensor, Index first_row, std::span<float> values) const override;

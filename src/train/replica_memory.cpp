@@ -234,14 +234,14 @@ void ReplicaMemory::write_from(const WeightSource& source, int threads) {
 
 void ReplicaMemory::copy_from(const ReplicaMemory& other) {
   for (const Tensor& tensor : network_.tensors()) {
-    backend_.copy_rows(other.table_of(tensor), other.view_.state, table_of(tensor));
+    backend_.copy_rows({other.table_of(tensor)}, other.view_.state, {table_of(tensor)});
   }
 }
 
 double ReplicaMemory::penalty(const Tensor& tensor) const {
   RowTable table = table_of(tensor);
   table.penalty = how_it_trains().penalty();
-  return backend_.penalty(table);
+  return backend_.penalty({table});
 }
 
 void ReplicaMemory::read(const Tensor& tensor, Index first_row, std::span<float> values) const {
@@ -270,7 +270,6 @@ OptimizerState ReplicaMemory::read_optimizer_state() const {
   return saved;
 }
 
-/// Any slot but the value is viewed as a table of weights that never drift.
 RowTable ReplicaMemory::table_of(const Tensor& tensor) const {
   RowTable table = homes_[tensor.position].table;
   if (tensor.slot == Slot::kValue) return table;

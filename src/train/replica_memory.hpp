@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backend/backend.hpp"
+#include "backend/device_buffer.hpp"
 #include "model/weights.hpp"
 #include "sparsetrain/errors.hpp"
 #include "train/training.hpp"
@@ -66,6 +67,12 @@ class ReplicaMemory {
 
   OptimizerState read_optimizer_state() const;
 
+  /// Catches all idle rows up, and drops the history of their steps. No row may be settled().
+  void restart_history();
+
+  /// Any slot but the value is viewed as a table of weights that never drift.
+  RowTable table_of(const Tensor& tensor) const;
+
   const NetworkView& view() const { return view_; }
   bool measures() const { return training_ && training_->measures(view_.precision); }
 
@@ -97,27 +104,12 @@ class ReplicaMemory {
     float* gradients = nullptr;
   };
 
-  /// Memory that only ever grows, and is zeroed when it does.
-  struct Room {
-    DeviceMemory memory;
-    Index bytes = 0;
-  };
-
   /// Hands out so many floats, or null for none.
   using Take = std::function<float*(Index)>;
 
   template <class T>
   T* allocate(Index count) {
     return static_cast<T*>(lasting_.emplace_back(backend_.allocate(bytes_of<T>(count))).get());
-  }
-
-  template <class T>
-  T* grow(Room& room, Index count) {
-    if (bytes_of<T>(count) > room.bytes) {
-      room = {};
-      room = {backend_.allocate(bytes_of<T>(count)), bytes_of<T>(count)};
-    }
-    return static_cast<T*>(room.memory.get());
   }
 
   /// Arrays start on 256 bytes, which GPU libraries assume.
@@ -133,8 +125,7 @@ class ReplicaMemory {
   void lay_out_candidates(const Pass& pass, const Take& take);
   void make_room_for_steps(Index steps, const LearningRates& rates);
   void write_history(const std::vector<StepRecord>& records, Index length, StepState& state);
-
-  RowTable table_of(const Tensor& tensor) const;
+  void catch_up(const Tensor& tensor, const StepState& state, std::int32_t new_last_step);
 
   const Training& how_it_trains() const {
     if (!training_) throw Error("these replicas only score.");
@@ -154,10 +145,10 @@ class ReplicaMemory {
   std::span<float> batch_deltas_;
   std::span<float> batch_sums_;
   std::vector<DeviceMemory> lasting_;
-  Room rows_;
-  Room history_;
-  Room rates_;
-  Room candidates_;
+  DeviceBuffer rows_;
+  DeviceBuffer history_;
+  DeviceBuffer rates_;
+  DeviceBuffer candidates_;
 };
 
 }  // namespace sparsetrain

@@ -1,10 +1,13 @@
-// What a replica needs for the length of one pass.
+// What a replica needs for the length of one pass, and the history of its steps.
 
+#include <bit>
 #include <limits>
 
 #include "base/errors.hpp"
+#include "base/flush_denormals.hpp"
 #include "kernels/math/advance.hpp"
 #include "train/replica_memory.hpp"
+#include "train/step_history.hpp"
 
 namespace sparsetrain {
 
@@ -14,7 +17,7 @@ void ReplicaMemory::make_room(const Pass& pass, const LearningRates& rates) {
     total += aligned(floats);
     return nullptr;
   });
-  auto* next = grow<float>(rows_, total);
+  auto* next = rows_.reserve<float>(backend_, total);
   lay_out_rows(pass, [&](Index floats) {
     return floats == 0 ? nullptr : std::exchange(next, next + aligned(floats));
   });
@@ -28,7 +31,7 @@ void ReplicaMemory::make_room(const Pass& pass, const LearningRates& rates) {
   if (!training) return;
   make_room_for_steps(pass.batches.count(), rates);
   if (view_.sampled.exists()) {
-    auto* candidates = grow<Entry>(candidates_, std::ssize(pass.batches.candidates));
+    auto* candidates = candidates_.reserve<Entry>(backend_, std::ssize(pass.batches.candidates));
     backend_.upload(std::as_bytes(pass.batches.candidates), candidates);
     view_.sampled.candidates = candidates;
   }
@@ -96,20 +99,20 @@ void ReplicaMemory::lay_out_candidates(const Pass& pass, const Take& take) {
 void ReplicaMemory::make_room_for_steps(Index steps, const LearningRates& rates) {
   StepState state = backend_.load(view_.state);
   if (state.batches_done + steps >= std::numeric_limits<std::int32_t>::max()) {
-    fail("training is limited to 2^31 steps. Raise --batch-size, or lower --epochs.");
+    fail("an epoch is limited to 2^30 steps. Raise --batch-size.");
   }
   const Index length = state.steps_done + steps + 1;
-  if (how_it_trains().keeps_history() && bytes_of<StepRecord>(length) > history_.bytes) {
+  if (how_it_trains().keeps_history() && bytes_of<StepRecord>(length) > history_.bytes()) {
     write_history(read_optimizer_state().history, 2 * length, state);
   }
 
   std::vector<double> values(steps, how_it_trains().optimizer.learning_rate());
-  for (Index i = 0; rates && i < steps; ++i) values[i] = rates(state.steps_done + i);
+  for (Index i = 0; rates && i < steps; ++i) values[i] = rates(state.all_steps() + i);
   state.first_step = state.steps_done;
   state.rate_count = static_cast<std::int32_t>(steps);
   state.rates = values.data();
   open_step(state);
-  auto* on_device = grow<double>(rates_, steps);
+  auto* on_device = rates_.reserve<double>(backend_, steps);
   backend_.upload(std::as_bytes(std::span(values)), on_device);
   state.rates = on_device;
   state.penalty_sum = 0;
@@ -117,9 +120,55 @@ void ReplicaMemory::make_room_for_steps(Index steps, const LearningRates& rates)
   view_.first_batch = state.batches_done;
 }
 
+void ReplicaMemory::restart_history() {
+  const StepState before = backend_.load(view_.state);
+  StepState after = before;
+  const std::vector<StepRecord> fresh = sparsetrain::restart_history(after);
+  if (how_it_trains().keeps_history()) {
+    std::vector<StepRecord> records = read_optimizer_state().history;
+    StepState on_host = before;
+    on_host.history = records.data();
+    for (const Tensor& tensor : network_.tensors()) {
+      if (how_it_trains().has_idle_rows(tensor)) catch_up(tensor, on_host, after.steps_done);
+    }
+    write_history(fresh, std::ssize(fresh), after);
+  }
+  backend_.store(after, view_.state);
+}
+
+void ReplicaMemory::catch_up(const Tensor& tensor, const StepState& state,
+                             std::int32_t new_last_step) {
+  const FlushDenormals flush;
+  const RowTable table = table_of(tensor);
+  const Index block_slots = divide_up(1 << 18, table.width);
+  std::vector<float> values;
+  std::vector<float> last_steps;
+  for (Index index = 0; index < divide_up(table.rows, block_slots); ++index) {
+    const Range slots = piece(table.rows, block_slots, index);
+    values.resize(slots.size() * table.width);
+    last_steps.resize(slots.size());
+    read_own(tensor.in(Slot::kLastSteps), slots.begin, last_steps);
+    read_own(tensor, slots.begin, values);
+    backend_.write_rows(values, table_of(tensor.in(Slot::kRaw)), slots.begin);
+    for (const Slot moment : {Slot::kFirstMoment, Slot::kSecondMoment}) {
+      const RowTable moments = table_of(tensor.in(moment));
+      if (moments.weights == nullptr) continue;
+      read_own(tensor.in(moment), slots.begin, values);
+      for (Index i = 0; i < slots.size(); ++i) {
+        const Gap gap = state.decays_since(std::bit_cast<std::int32_t>(last_steps[i]));
+        const float decay = moment == Slot::kFirstMoment ? gap.first_decay : gap.second_decay;
+        for (float& value : std::span(values).subspan(i * table.width, table.width)) value *= decay;
+      }
+      backend_.write_rows(values, moments, slots.begin);
+    }
+    std::ranges::fill(last_steps, std::bit_cast<float>(new_last_step));
+    backend_.write_rows(last_steps, table_of(tensor.in(Slot::kLastSteps)), slots.begin);
+  }
+}
+
 void ReplicaMemory::write_history(const std::vector<StepRecord>& records, Index length,
                                   StepState& state) {
-  state.history = grow<StepRecord>(history_, length);
+  state.history = history_.reserve<StepRecord>(backend_, length);
   backend_.upload(std::as_bytes(std::span(records)), state.history);
 }
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/machine.hpp"
-#include "kernels/math/advance.hpp"
+#include "kernels/math/scalar.hpp"
 #include "sparsetrain/names.hpp"
+#include "train/step_history.hpp"
 
 namespace sparsetrain {
 
@@ -70,26 +70,18 @@ std::string optimizer_differences(const Training& earlier, const Training& now) 
   return differences(meaning_of_moments(earlier), meaning_of_moments(now));
 }
 
-// Every row counts as written by the last step, so the history needs its decays and no drifts.
 CarriedOver::CarriedOver(const WeightSource& tensors, const Checkpoint& checkpoint,
                          const Training& training, Precision precision)
-    : tensors_(tensors), optimizer_{checkpoint.optimizer_state()->counters, {}} {
-  StepCounters& counters = optimizer_.counters;
+    : tensors_(tensors) {
   StepState state = training.first_state(precision);
-  if (!state.scales_loss || counters.loss_scale == 1) {
-    counters.loss_scale = state.loss_scale;
-    counters.finite_steps = 0;
+  const float first_scale = state.loss_scale;
+  static_cast<StepCounters&>(state) = checkpoint.optimizer_state()->counters;
+  if (!state.scales_loss || state.loss_scale == 1) {
+    state.loss_scale = first_scale;
+    state.finite_steps = 0;
   }
-  if (!training.keeps_history()) return;
-  require_memory(3.0 * sizeof(StepRecord) * counters.steps_done,
-                 checkpoint.name() + ": the history of its steps", "Use --first-layer dense.");
-  optimizer_.history.reserve(Index{counters.steps_done} + 1);
-  state.weight_decay = 0;
-  state.log_kept = counters.log_kept;
-  for (Index step = 0; step <= counters.steps_done; ++step) {
-    optimizer_.history.push_back(new_record(state));
-    count_step(state);
-  }
+  optimizer_.history = restart_history(state);
+  optimizer_.counters = state;
 }
 
 void CarriedOver::read(const Tensor& tensor, Index first_row, std::span<float> values) const {

@@ -107,7 +107,7 @@ std::vector<std::string> model_seeds() {
   const std::filesystem::path path = scratch_path("seed");
   std::vector<std::string> seeds;
   for (const Network& network : seed_networks()) {
-    save_model(path, network, InitialWeights(0));
+    save_file(path, [&](const ByteWriter& to) { write_model(to, network, InitialWeights(0)); });
     seeds.push_back(parts_of(path, kModelKey));
   }
   std::string bare = seeds.back();
@@ -152,8 +152,10 @@ std::vector<std::string> checkpoint_seeds() {
                                .best_step = 1};
     const OptimizerState optimizer{{.steps_done = 2, .batches_done = 2},
                                    std::vector<StepRecord>(trainings[i].keeps_history() ? 3 : 0)};
-    save_checkpoint(path, {networks[i], trainings[i], {{"--seed", "0"}}, position}, optimizer,
-                    state, &state);
+    save_file(path, [&](const ByteWriter& to) {
+      write_checkpoint(to, {networks[i], trainings[i], {{"--seed", "0"}}, position}, optimizer,
+                       state, &state);
+    });
     seeds.push_back(parts_of(path, kCheckpointKey));
   }
   return seeds;

@@ -56,6 +56,7 @@ TEST(TextFiles, ReadBackWhatWasWritten) {
     const auto rows = awkward_ids(matrix.rows, random);
     const auto columns = awkward_ids(matrix.columns, random);
     const char delimiter = round % 2 == 0 ? ',' : '\t';
+    FormulaMarker formulas;
     Labels amounts{"y", Array<long double>(matrix.rows)};
     for (long double& number : amounts.numbers) number = static_cast<double>(random()) / 7 - 1e8;
     if (matrix.rows > 1) amounts.numbers[1] = NAN;
@@ -65,14 +66,15 @@ TEST(TextFiles, ReadBackWhatWasWritten) {
     EXPECT_EQ(features(text_written_by([&](auto& sink) { write_libsvm(sink, matrix, &amounts); })),
               spelt(matrix) + "; " + spelt(amounts));
     EXPECT_EQ(features(text_written_by([&](auto& sink) {
-                write_triplets(sink, matrix, rows.get(), columns.get(), delimiter);
+                write_triplets(sink, matrix, rows.get(), columns.get(), delimiter, formulas);
               })),
               spelt(rows) + spelt(columns) + spelt(matrix));
     if (round % 4 < 2) amounts.row_ids = rows;
-    EXPECT_EQ(
-        labels(text_written_by([&](auto& sink) { write_text_labels(sink, amounts, delimiter); }),
-               {.have_ids = amounts.row_ids != nullptr}),
-        spelt(amounts));
+    EXPECT_EQ(labels(text_written_by([&](auto& sink) {
+                       write_text_labels(sink, amounts, delimiter, formulas);
+                     }),
+                     {.have_ids = amounts.row_ids != nullptr}),
+              spelt(amounts));
   }
 }
 

@@ -8,11 +8,6 @@ import pytest
 
 LIBRARIES = ["libsparsetrain.so", "libsparsetrain_predict.so"]
 FUNCTIONS = {"FunctionDecl", "CXXMethodDecl", "CXXConstructorDecl", "CXXDestructorDecl"}
-EXCEPTIONS = {
-    f"typeinfo{part} for sparsetrain::{name}"
-    for part in ("", " name")
-    for name in ("Error", "InputError")
-}
 
 
 def output(*words, **options):
@@ -59,14 +54,17 @@ def declared_in(prefix, headers):
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_the_exports_are_what_the_headers_declare(prefix, libraries, library):
     headers = {"predictor.hpp", "sparsetrain.h", "text.hpp"}
+    errors = ["Error", "InputError"]
     if library == "libsparsetrain.so":
+        errors.append("FitError")
         headers = {path.name for path in prefix.glob("include/sparsetrain/*")} - {"eigen.hpp"}
     declared, needed = declared_in(prefix, sorted(headers))
     assert "sparsetrain_open" in needed
     assert "sparsetrain::Predictor::outputs() const" in needed
     exported = exports(libraries / library)
-    assert (needed | EXCEPTIONS) - exported == set(), "cmake/exports.map lacks these"
-    assert exported - declared - EXCEPTIONS == set(), "cmake/exports.map lets these out"
+    types = {f"typeinfo{part} for sparsetrain::{name}" for part in ("", " name") for name in errors}
+    assert (needed | types) - exported == set(), "cmake/exports.map lacks these"
+    assert exported - declared - types == set(), "cmake/exports.map lets these out"
 
 
 @pytest.mark.parametrize("library", LIBRARIES)

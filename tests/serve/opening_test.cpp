@@ -103,7 +103,7 @@ TEST(Predictor, ThreadsFollowSwapsOfMappedModels) {
   const std::array threads{std::jthread(serve), std::jthread(serve), std::jthread(serve)};
   for (int swap = 1; swap <= 20; ++swap) {
     const int which = swap % 2;
-    save_model(file.path, networks[which], uneven_weights());
+    file.save(networks[which]);
     EXPECT_EQ(live.replace(file.open({.map = true})).outputs(), networks[1 - which].outputs());
     const int enough = answered[which].load(std::memory_order_relaxed) + 10;
     while (answered[which].load(std::memory_order_relaxed) < enough) std::this_thread::yield();

@@ -31,7 +31,10 @@ inline void expect_refusal(const std::function<void()>& call, const std::string&
 /// A model in a temporary file.
 struct SavedModel {
   explicit SavedModel(const Network& network, const WeightSource& weights = uneven_weights()) {
-    save_model(path, network, weights);
+    save(network, weights);
+  }
+  void save(const Network& network, const WeightSource& weights = uneven_weights()) const {
+    save_file(path, [&](const ByteWriter& to) { write_model(to, network, weights); });
   }
   ~SavedModel() { unlink(path.c_str()); }
   SavedModel(const SavedModel&) = delete;

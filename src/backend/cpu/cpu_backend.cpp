@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <optional>
 
 #include "backend/cpu/lookahead.hpp"
@@ -58,20 +59,31 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void copy_rows(const RowTable& table, const StepState* state, const RowTable& to) override {
-    for (Index row = 0; row < table.rows; ++row) {
-      read_rows(table, state, row, std::span(to.weights + row * to.stride, to.width));
-    }
+  void copy_rows(const ChosenRows& from, const StepState* state, const ChosenRows& to) override {
+    for_each_run(from.count, from.table.width, [&](Range rows) {
+      for (Index i = rows.begin; i < rows.end; ++i) {
+        kernels_.read_rows(from.table, *state, from.slot(i), 1, to.weights(i));
+      }
+    });
   }
 
-  double penalty(const RowTable& table) override {
-    double total = 0;
-    for (Index row = 0; row < table.rows; ++row) {
-      for (const float weight : std::span(table.weights + row * table.stride, table.width)) {
-        total += scalar::penalty_of(table.penalty, weight);
+  // Separate sums for neighbouring weights let the loop vectorise.
+  double penalty(const ChosenRows& rows) override {
+    constexpr Index kLanes = 16;
+    const Penalty penalty = rows.table.penalty;
+    const Index width = rows.table.width;
+    std::array<double, kLanes> sums{};
+    for (Index i = 0; i < rows.count; ++i) {
+      const float* weights = rows.weights(i);
+      Index unit = 0;
+      for (; unit + kLanes <= width; unit += kLanes) {
+        for (Index lane = 0; lane < kLanes; ++lane) {
+          sums[lane] += scalar::penalty_of(penalty, weights[unit + lane]);
+        }
       }
+      for (; unit < width; ++unit) sums[0] += scalar::penalty_of(penalty, weights[unit]);
     }
-    return total;
+    return std::accumulate(sums.begin(), sums.end(), 0.0);
   }
 
   void begin_pass(const NetworkView& network, const Pass& pass) override {

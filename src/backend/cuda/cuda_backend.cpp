@@ -78,21 +78,22 @@ class CudaBackend final : public Backend {
                  std::span<float> to) override {
     through_staging(to, table.width, [&](std::span<float> block, Range rows, float* staging) {
       const RowTable packed{.weights = staging, .rows = rows.size(), .stride = table.width};
-      check(cuda::read_rows(launch(), table, state, first_row + rows.begin, packed));
+      check(
+          cuda::read_rows(launch(), {table, rows.size(), first_row + rows.begin}, state, {packed}));
       queue_->download(staging, std::as_writable_bytes(block));
     });
   }
 
-  void copy_rows(const RowTable& table, const StepState* state, const RowTable& to) override {
+  void copy_rows(const ChosenRows& from, const StepState* state, const ChosenRows& to) override {
     queue_->bind();
-    const Phase phase("keep weights");
-    check(cuda::read_rows(launch(), table, state, 0, to));
+    const Phase phase("copy rows");
+    check(cuda::read_rows(launch(), from, state, to));
   }
 
-  double penalty(const RowTable& table) override {
+  double penalty(const ChosenRows& rows) override {
     queue_->bind();
     const Phase phase("penalty");
-    check(measure_penalty(launch(), table, {measure_parts_, penalty_}));
+    check(measure_penalty(launch(), rows, {measure_parts_, penalty_}));
     return load(penalty_).penalty;
   }
 

@@ -16,10 +16,10 @@ struct TextColumn {
   explicit TextColumn(const std::string& name) : file(name), positions(name), first_lines(name) {}
 
   void add(std::string_view text, Index line) {
-    // Files are often sorted, so that an id repeats the one above.
-    if (positions.empty() || distinct[last_] != text) last_ = distinct.add(text);
-    if (last_ == first_lines.size()) first_lines.push_back(line);
-    positions.push_back(last_);
+    append(repeats_last(text) ? last_ : distinct.add(text), line);
+  }
+  void add_id(std::string_view id, Index line) {
+    append(repeats_last(id) ? last_ : distinct.add_id(id), line);
   }
 
   /// Sorts the texts and hands them over. `positions` then refers to them.
@@ -31,6 +31,16 @@ struct TextColumn {
   GrowingArray<Index> first_lines;       ///< [distinct]
 
  private:
+  // Files are often sorted, so that an id repeats the one above.
+  bool repeats_last(std::string_view text) const {
+    return !positions.empty() && distinct[last_] == text;
+  }
+
+  void append(std::int32_t position, Index line) {
+    if (position == first_lines.size()) first_lines.push_back(line);
+    positions.push_back(last_ = position);
+  }
+
   std::int32_t last_ = 0;
 };
 

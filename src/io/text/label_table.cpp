@@ -122,7 +122,7 @@ Labels read_label_pairs(TextReader& reader, const Table& table, const LabelledRo
   const std::size_t stride = field + 1 - first;
   read_table(reader, table, {.texts = {first, field + 1}, .ids = 1}, [&](const TablePiece& piece) {
     for (std::size_t i = 0; i < piece.lines.size(); ++i) {
-      ids.add(piece.texts[stride * i], piece.lines[i]);
+      ids.add_id(piece.texts[stride * i], piece.lines[i]);
       column.add(piece.texts[stride * (i + 1) - 1], piece.lines[i]);
     }
   });
@@ -183,7 +183,7 @@ Labels read_label_numbers(TextReader& reader, const Table& table, const Labelled
     require_label_count(name, count + std::ssize(piece.lines));
     const float* number = piece.numbers.data();
     for (std::size_t i = 0; i < piece.lines.size(); ++i, ++count) {
-      if (has_ids) ids.add(piece.texts[i], piece.lines[i]);
+      if (has_ids) ids.add_id(piece.texts[i], piece.lines[i]);
       for (Index k = 0; k < numbers.size(); ++k) coordinates.add(count, k, *number++);
     }
   });

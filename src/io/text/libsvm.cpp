@@ -461,6 +461,7 @@ FileContents read_libsvm(TextReader& reader, const ReadOptions& options) {
     if (is_last) {
       if (header.rows && rows != header.rows) refuse_row_count(name, *header.rows, rows);
       if (contents.matrix.rows == 0) refuse_no_rows(name, "it has 0 rows. Save it again.");
+      if (reader.lacks_last_line_end()) contents.cut_line = reader.line() - 1;
       return contents;
     }
     if (contents.matrix.rows > 0) options.pieces.take(std::move(contents));

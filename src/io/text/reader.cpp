@@ -159,7 +159,10 @@ TextBlock TextReader::take_block(GrowingArray<char>& buffer, const Cut& cut) {
     const Index missing = wanted - read(buffer.extend(wanted));
     buffer.truncate(buffer.size() - missing);
     if (buffer.empty()) return {};
-    if (missing > 0 && buffer[buffer.size() - 1] != '\n') buffer.push_back('\n');
+    if (missing > 0 && buffer[buffer.size() - 1] != '\n') {
+      lacks_last_line_end_ = buffer[buffer.size() - 1] != '\r';
+      buffer.push_back('\n');
+    }
     const std::string_view all(buffer.data(), buffer.size());
     text = whole_lines(all);
     if (cut && missing == 0) text = text.substr(0, cut(text));

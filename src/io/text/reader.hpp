@@ -100,6 +100,7 @@ class TextReader {
 
   /// Whether parse_blocks() left some text, because it had read `most_blocks`.
   bool has_more() { return !carry_.empty() || !head().empty(); }
+  bool lacks_last_line_end() const { return lacks_last_line_end_; }  ///< once all is parsed
   Index blocks_a_piece() const { return split_.blocks_a_piece; }
 
  private:
@@ -120,6 +121,7 @@ class TextReader {
   bool ended_ = false;  ///< The source has no more than `ahead_`.
   std::string carry_;   ///< the start of a record that the last block cut off
   Index line_ = 1;
+  bool lacks_last_line_end_ = false;
 };
 
 }  // namespace sparsetrain::parsing

@@ -131,8 +131,8 @@ FileContents read_triplets(TextReader& reader, const Table& table) {
   const TableFields fields{{first, first + 2}, value_field(table, first), 2};
   read_table(reader, table, fields, [&](const TablePiece& piece) {
     for (std::size_t i = 0; i < piece.lines.size(); ++i) {
-      rows.add(piece.texts[2 * i], piece.lines[i]);
-      columns.add(piece.texts[2 * i + 1], piece.lines[i]);
+      rows.add_id(piece.texts[2 * i], piece.lines[i]);
+      columns.add_id(piece.texts[2 * i + 1], piece.lines[i]);
       values.push_back(piece.numbers.empty() ? 1 : piece.numbers[i]);
     }
   });

@@ -22,15 +22,14 @@ class TextOutput {
   }
 
   /// Quoted if it could be mistaken for anything else, whatever the delimiter.
-  void write_field(std::string_view field) {
-    if (field.find_first_of("\",;:|#% \t\r\n\xEF") == std::string_view::npos) return write(field);
-    write('"');
-    for (const char c : field) c == '"' ? write("\"\"") : write(c);
-    write('"');
+  void write_field(std::string_view field, FormulaMarker& formulas) {
+    const bool marked = formulas.marks(field);
+    const bool is_plain = field.find_first_of("\",;:|#% \t\r\n\xEF") == std::string_view::npos;
+    is_plain && !marked ? write(field) : write(quoted_field(field, marked));
   }
 
-  void write_id(const IdList* ids, Index position) {
-    ids ? write_field((*ids)[position]) : write(position);
+  void write_id(const IdList* ids, Index position, FormulaMarker& formulas) {
+    ids ? write_field((*ids)[position], formulas) : write(position);
   }
 
   void flush() {
@@ -92,6 +91,7 @@ void write_libsvm_label(TextOutput& out, const Labels& labels, Index row) {
 void write_libsvm(ByteSink& sink, const SparseMatrix& matrix, const Labels* labels) {
   if (labels) require_labels_fit_libsvm(*labels);
   TextOutput out(sink);
+  out.write("# Column indices are one-based\n");  // scikit-learn's words
   // An explicit zero keeps the width, shows the format at once, and keeps a line from being blank.
   const bool reaches_width = std::ranges::count(matrix.indices, matrix.columns - 1) > 0;
   for (Index row = 0; row < matrix.rows; ++row) {
@@ -123,14 +123,14 @@ void write_matrix_market(ByteSink& sink, const SparseMatrix& matrix) {
 }
 
 void write_triplets(ByteSink& sink, const SparseMatrix& matrix, const IdList* row_ids,
-                    const IdList* column_ids, char delimiter) {
+                    const IdList* column_ids, char delimiter, FormulaMarker& formulas) {
   TextOutput out(sink);
   out.write("row", delimiter, "column", delimiter, "value\n");
   std::vector<bool> is_written(matrix.columns);
   const auto write_entry = [&](Index row, Index column, float value) {
-    out.write_id(row_ids, row);
+    out.write_id(row_ids, row, formulas);
     out.write(delimiter);
-    out.write_id(column_ids, column);
+    out.write_id(column_ids, column, formulas);
     out.write(delimiter, value, '\n');
     is_written[column] = true;
   };
@@ -147,10 +147,11 @@ void write_triplets(ByteSink& sink, const SparseMatrix& matrix, const IdList* ro
   out.flush();
 }
 
-void write_text_labels(ByteSink& sink, const Labels& labels, char delimiter) {
+void write_text_labels(ByteSink& sink, const Labels& labels, char delimiter,
+                       FormulaMarker& formulas) {
   const IdList* ids = labels.row_ids.get();
   if (labels.matrix && (labels.column_ids || (ids && labels.saved_sparse))) {
-    return write_triplets(sink, *labels.matrix, ids, labels.column_ids.get(), delimiter);
+    return write_triplets(sink, *labels.matrix, ids, labels.column_ids.get(), delimiter, formulas);
   }
   // A row without a label would otherwise be a blank line.
   const bool has_ids =
@@ -164,11 +165,11 @@ void write_text_labels(ByteSink& sink, const Labels& labels, char delimiter) {
   }
   for (Index row = 0; row < labels.rows(); ++row) {
     if (has_ids) {
-      out.write_id(ids, row);
+      out.write_id(ids, row, formulas);
       out.write(delimiter);
     }
     if (!labels.matrix) {
-      out.write_field(single_label_text(labels, row));
+      out.write_field(single_label_text(labels, row), formulas);
       out.write('\n');
       continue;
     }

@@ -7,8 +7,9 @@
 #include <thread>
 
 #include "backend/cuda/module.hpp"
-#include "base/atomic_file.hpp"
+#include "base/bytes.hpp"
 #include "base/input_file.hpp"
+#include "io/atomic_file.hpp"
 #include "tests/backend/cuda/nccl_rank.hpp"
 
 namespace sparsetrain::testing {
@@ -19,7 +20,7 @@ cuda::NcclId share_id(int rank, const std::filesystem::path& path) {
   if (rank == 0) {
     id = cuda::make_nccl_id();
     AtomicFile file(path);
-    file.append(std::as_bytes(std::span(id)));
+    file.append(bytes_in(id));
     file.commit();
     return id;
   }

@@ -244,7 +244,7 @@ Index bytes_between_epochs(const Job& job, const std::vector<int>& ordinals) {
   Mirrored engine(sparsetrain_cuda_module()->make_devices({ordinals}), problem.network,
                   job.training(), InitialWeights(0), Placement::kSharded);
   FitState state;
-  EXPECT_EQ(run_fit(engine, job.training(), job.precision, task, state, nullptr).best_epoch, 4);
+  EXPECT_EQ(run_fit(engine, job.training(), task, state, {}).history.best_epoch, 4);
   return bytes[3] - bytes[1];
 }
 
