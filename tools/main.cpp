@@ -64,7 +64,8 @@ int complain(const std::exception& error, bool aloud) {
 int main(int argc, char** argv) {
   // A file that outgrows its limit then fails as on a full disk: with a message, and cleaned up.
   std::signal(SIGXFSZ, SIG_IGN);
-  st::command::end_on_stop_signals();
+  // A launcher signals the ranks of any job that fails, and then has its own say.
+  st::command::end_on_stop_signals(st::Ranks::launched() == 1);
   std::optional<st::Ranks> ranks;  // It outlives any complaint, so no rank exits before that.
   const auto speaks = [&ranks] { return !ranks || ranks->rank() == 0; };
   try {

@@ -23,6 +23,7 @@ void RunOutputs::check_paths() const {
                                   flags_.config};
   const std::string model =
       flags_.model.empty() ? FileLock::take_free_name(kUnnamedModel).path().string() : flags_.model;
+  require_distinct({model, flags_.fit.checkpoint, flags_.history});
   std::error_code absent;
   const bool describes_bare_weights =
       std::filesystem::equivalent(model, init, absent) && !flags_.reading.model;
@@ -35,7 +36,6 @@ void RunOutputs::check_paths() const {
     throw InputError(history +
                      ": the history is saved as .json or .csv. Use one of those endings.");
   }
-  require_distinct({model, flags_.fit.checkpoint, history});
   if (!history.empty()) check_output(history, inputs, FileKind::kHistory);
 }
 

@@ -21,6 +21,7 @@ std::atomic<bool> acknowledges = false;
 std::atomic<bool> is_on_terminal = false;
 
 void say_in_handler(std::string_view line) {
+  if (!acknowledges) return;
   const int earlier = errno;
   if (is_on_terminal) std::ignore = write(STDERR_FILENO, "\n", 1);  // after ^C or a progress bar
   std::ignore = write(STDERR_FILENO, line.data(), line.size());
@@ -47,8 +48,7 @@ void note_signal(int signal) {
   clock_gettime(CLOCK_MONOTONIC, &time);
   const std::int64_t now = time.tv_sec * 1000 + time.tv_nsec / 1'000'000;
   if (std::int64_t first = 0; noted_at.compare_exchange_strong(first, now)) {
-    if (acknowledges)
-      say_in_handler("Received a signal: saving, then stopping. A second one stops at once.\n");
+    say_in_handler("Received a signal: saving, then stopping. A second one stops at once.\n");
     noted_signal = signal;
   } else if (now - first > kEchoMilliseconds && signal != SIGXCPU) {
     remove_temporary_files();
@@ -56,7 +56,8 @@ void note_signal(int signal) {
   }
 }
 
-void handle_stop_signals(void (*handler)(int)) {
+void handle_stop_signals(void (*handler)(int), bool aloud) {
+  acknowledges = aloud;
   is_on_terminal = isatty(STDERR_FILENO) != 0;
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU}) {
     struct sigaction action{};
@@ -70,11 +71,10 @@ void handle_stop_signals(void (*handler)(int)) {
 
 }  // namespace
 
-void end_on_stop_signals() { handle_stop_signals(end_process); }
+void end_on_stop_signals(bool aloud) { handle_stop_signals(end_process, aloud); }
 
 void note_stop_signals(bool aloud) {
-  acknowledges = aloud;
-  handle_stop_signals(note_signal);
+  handle_stop_signals(note_signal, aloud);
   // Ctrl-C also ends a `tee` that reads the messages, and the next one must not kill the run.
   std::signal(SIGPIPE, SIG_IGN);
 }

@@ -5,8 +5,9 @@
 
 namespace sparsetrain::command {
 
-/// From now on a stop signal removes the temporary files, and then ends the process as usual.
-void end_on_stop_signals();
+/// From now on a stop signal removes the temporary files, says so if `aloud`, and ends the process
+/// as usual.
+void end_on_stop_signals(bool aloud);
 
 /// From now on a stop signal is only noted and, if `aloud`, acknowledged. A second ends the
 /// process.

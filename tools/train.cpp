@@ -22,8 +22,9 @@ void check_task(const TrainFlags& flags, const Schema& schema) {
 }
 
 History fit_aloud(Trainer& trainer, const Dataset& data, const TrainFlags& flags, FitOptions fit,
-                  Console& console) {
+                  const RunOutputs& outputs, Console& console) {
   fit.on_start = [&](const FitPlan& plan) {
+    outputs.require_room(trainer);
     if (!flags.no_checkpoint) note_stop_signals(is_first_rank(flags));
     for (const std::string& line : plan_lines(flags, data, trainer.schema(), plan)) {
       console.say(line);
@@ -97,12 +98,11 @@ int train(const Arguments& arguments, const std::optional<Ranks>& ranks) {
   const Dataset data = console.load(flags.data, flags.labels, flags.reading);
   Trainer trainer(data.schema(), flags.trainer);
   check_task(flags, trainer.schema());
-  outputs.require_room(trainer);
   History history;
   std::vector<std::string> failures;
   try {
     history = fit_aloud(trainer, data, flags,
-                        with_validation_data(flags, trainer.schema(), console), console);
+                        with_validation_data(flags, trainer.schema(), console), outputs, console);
   } catch (const FitError& error) {
     history = error.history();
     failures.emplace_back(error.what());

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <set>
 
 #include "api/feature_matching.hpp"
@@ -20,9 +19,48 @@ constexpr std::size_t kLandmarksByCount = 8;
 /// The G statistic that one feature reaches by chance less than once in ten million times.
 constexpr double kBeyondChance = 30;
 
-Index sampling_stride(Index rows, Index nonzeros) {
-  return std::max(
-      {divide_up(rows, kMostSampledRows), divide_up(nonzeros, kMostSampledNonzeros), Index{1}});
+/// Evenly spaced rows from a few stretches of the data set, so that a stream reads few chunks.
+std::vector<Index> sampled_rows(Index rows, Index nonzeros) {
+  constexpr Index kStretches = 32;
+  const Index length = std::min<Index>(divide_up(rows, kStretches), 2048);
+  const Index wanted =
+      std::clamp<Index>(kMostSampledNonzeros / (nonzeros / rows + 1), 1, kMostSampledRows);
+  const Index stride = divide_up(std::min(rows, length * kStretches), wanted);
+  std::vector<Index> sample;
+  for (Index stretch = 0, passed = 0; stretch < kStretches; ++stretch) {
+    const Index first = rows * stretch / kStretches;
+    for (Index row = first; row < std::min(first + length, rows * (stretch + 1) / kStretches);
+         ++row) {
+      if (passed++ % stride == 0) sample.push_back(row);
+    }
+  }
+  return sample;
+}
+
+/// Shows the features of each sampled row, once each, as `map` places them. Returns the number of
+/// rows.
+Index visit_sample(const Dataset::Contents& data, const ColumnMap& map,
+                   const std::function<void(Index)>& visit) {
+  const StoredParts* parts = data.parts.get();
+  std::shared_ptr<const SparseMatrix> matrix = data.features;
+  Range held{0, matrix->rows};
+  const std::vector<Index> sample = parts ? sampled_rows(parts->rows(), parts->nonzeros())
+                                          : sampled_rows(matrix->rows, matrix->nonzeros());
+  std::vector<Index> features;
+  for (const Index row : sample) {
+    if (parts && row >= held.end) {
+      held = std::ranges::partition_point(parts->chunks(), [&](const auto& chunk) {
+               return chunk.rows.end <= row;
+             })->rows;
+      matrix = parts->read_features(held);
+    }
+    features.clear();
+    for (const std::int32_t column : matrix->columns_of(row - held.begin))
+      features.push_back(map ? map(column) : column);
+    std::ranges::sort(features);
+    std::for_each(features.begin(), std::unique(features.begin(), features.end()), visit);
+  }
+  return std::ssize(sample);
 }
 
 /// The G-test of two samples against their having the same share of hits.
@@ -40,26 +78,11 @@ double g_statistic(Index hits_a, Index rows_a, Index hits_b, Index rows_b) {
 
 /// How many of a sample of the data's rows have each landmark, when `map` places their columns.
 Landmarks count_in(const Dataset::Contents& data, const ColumnMap& map, Landmarks marks) {
-  marks.rows = 0;
   std::ranges::fill(marks.counts, 0);
-  std::vector<Index> last_rows(marks.features.size(), -1);
-  const auto add = [&](const SparseMatrix& matrix, Index shares) {
-    const Index stride = sampling_stride(matrix.rows * shares, matrix.nonzeros() * shares);
-    for (Index row = 0; row < matrix.rows; row += stride, ++marks.rows) {
-      for (const std::int32_t column : matrix.columns_of(row)) {
-        const auto found = std::ranges::find(marks.features, map ? map(column) : column);
-        if (found == marks.features.end()) continue;
-        const Index i = found - marks.features.begin();
-        if (std::exchange(last_rows[i], marks.rows) != marks.rows) ++marks.counts[i];
-      }
-    }
-  };
-  if (!data.parts) add(*data.features, 1);
-  const Index chunks = data.parts ? std::ssize(data.parts->chunks()) : 0;
-  const Index taken = std::min<Index>(chunks, 32);
-  for (Index i = 0; i < taken; ++i) {
-    add(*data.parts->read_features(data.parts->chunks()[i * chunks / taken].rows), taken);
-  }
+  marks.rows = visit_sample(data, map, [&](Index feature) {
+    const auto found = std::ranges::find(marks.features, feature);
+    if (found != marks.features.end()) ++marks.counts[found - marks.features.begin()];
+  });
   return marks;
 }
 
@@ -82,25 +105,22 @@ Index bucket_of_index_0(const Network& network) {
 }  // namespace
 
 // Under hashing they are the commonest features, and otherwise those least like their neighbours.
-Landmarks find_landmarks(const Batches& rows, const Network& network) {
+Landmarks find_landmarks(const Dataset::Contents& data, const Network& network) {
   const bool hashes = network.encoding.hashing != Hashing::kNone;
   if (!hashes && (!network.encoding.index_base || network.encoding.feature_ids)) return {};
-  const SparseMatrix& matrix = *rows.examples.features;
-  const Index stride = sampling_stride(std::ssize(rows.order), matrix.nonzeros());
-  Landmarks marks;
   Array<std::uint16_t> padded(network.features + 2);
   std::uint16_t* const counts = padded.data() + 1;
-  std::vector<std::int32_t> present;
-  for (Index i = 0; i < std::ssize(rows.order); i += stride, ++marks.rows) {
-    for (const std::int32_t column : matrix.columns_of(rows.order[i])) {
-      if (counts[column]++ == 0) present.push_back(column);
-    }
-  }
+  std::vector<Index> present;
+  Landmarks marks;
+  marks.rows = visit_sample(data, feature_map(data, network), [&](Index feature) {
+    if (feature >= 0 && feature < network.features && counts[feature]++ == 0)
+      present.push_back(feature);
+  });
   const auto rank_of = [&](Index j) {
     const int contrast = std::abs(counts[j] - counts[j - 1]) + std::abs(counts[j] - counts[j + 1]);
     return std::pair(hashes ? -counts[j] : -contrast, j);
   };
-  std::vector<std::int32_t> best(std::min(present.size(), kLandmarksByCount));
+  std::vector<Index> best(std::min(present.size(), kLandmarksByCount));
   std::ranges::partial_sort_copy(present, best, {}, rank_of, rank_of);
   std::set<Index> chosen(best.begin(), best.end());
   if (hashes) {

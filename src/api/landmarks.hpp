@@ -7,8 +7,9 @@
 
 namespace sparsetrain {
 
-/// From a sample of the training rows. Empty for a network whose features cannot be mistaken.
-Landmarks find_landmarks(const Batches& rows, const Network& network);
+/// From a sample of the training data, the same whether or not it is streamed. Empty for a network
+/// whose features cannot be mistaken.
+Landmarks find_landmarks(const Dataset::Contents& data, const Network& network);
 
 /// Throws an InputError if the data is LIBSVM text that seems to be one column off the model's.
 void require_same_numbering(const Dataset::Contents& data, const Network& network);

@@ -65,7 +65,7 @@ class Trainer::State {
     const FitData rows(data, options, network(), options_.seed);
     const FitTask task(rows.for_task(), options, network(), options_.optimizer);
     require_same_numbering(data.contents(), network());
-    start_.network.encoding.landmarks = find_landmarks(task.rows.training, network());
+    start_.network.encoding.landmarks = find_landmarks(data.contents(), network());
     rows.require_known_validation(network());
     CheckpointFile file(
         options, team_, [&](const FitRecord& record) { return can_resume(record, task); },
@@ -182,12 +182,12 @@ class Trainer::State {
     } else if (interrupted_) {
       require_same_fit("the interrupted fit", settings_, fit_.position, settings(task), task);
     } else {
+      begin(task);
+      settings_.clear();
       if (is_first_rank() && !file.path().empty()) {
         const double bytes = checkpoint_bytes(network(), training_, task.keeps_best());
         file.require_room(static_cast<Index>(std::min(bytes, 0x1p62)));
       }
-      begin(task);
-      settings_.clear();
     }
     automatic_checkpoint_ = file.is_automatic() ? file.path() : "";
   }

@@ -163,10 +163,10 @@ TEST_F(Api, AFitGoesOnAfterACheckpointCouldNotBeWritten) {
   failing.checkpoint = checkpoint;
   failing.checkpoint_every = 0;
   failing.on_start = [&](const FitPlan&) { std::filesystem::create_directory(checkpoint); };
-  EXPECT_THROW(trainer.fit(data, failing), Error);
-  std::filesystem::remove(checkpoint);
-  EXPECT_THROW(trainer.save(path), Error);
-  EXPECT_EQ(trainer.fit(data, fit).plan.resumed_steps, 1);
+  std::vector<std::string> warnings;
+  failing.on_warning = [&](const std::string& warning) { warnings.push_back(warning); };
+  EXPECT_THROW(trainer.fit(data, failing), FitError);
+  EXPECT_THAT(warnings, ::testing::ElementsAre(::testing::HasSubstr("Training goes on")));
   EXPECT_EQ(weights_of(trainer), weights_of(whole));
 }
 

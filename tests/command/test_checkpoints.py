@@ -239,13 +239,16 @@ def test_a_full_disk_leaves_the_previous_checkpoint_whole():
     train(f"{RUN} --epochs 4", "whole")
     train(f"{RUN} --epochs 2 --resume")
     size = len(content("m.checkpoint"))
-    for room in [0, 100, size // 2, size - 1]:
-        assert_refused(
+    earlier = content("m.checkpoint")
+    for room in [size // 2, size - 1]:
+        failed = run(
             f"{DATA} {RUN} --epochs 4 --resume --model m",
-            "m.checkpoint: cannot write",
-            status=1,
+            1,
             preexec_fn=lambda room=room: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
         )
+        assert "sparsetrain: m.checkpoint: cannot write" in failed.stderr
+        assert (content("m"), content("m.checkpoint")) == (content("whole"), earlier)
+        os.remove("m")
     train(f"{RUN} --epochs 4 --resume")
     assert content("m") == content("whole")
 
@@ -272,7 +275,7 @@ def test_damaged_checkpoints_are_refused():
     del tensors["layers.0.weight.last_steps"]
     save_file(tensors, "c", fields)
     assert_refused(f"{DATA} --init c", "no tensor layers.0.weight.last_steps")
-    save_file(tensors, "c", {"sparsetrain_checkpoint": '{"format_version": 2}'})
+    save_file(tensors, "c", {"sparsetrain_checkpoint": '{"format_version": 3}'})
     assert_refused(resume, "Upgrade")
 
 

@@ -179,8 +179,8 @@ def test_the_models_index_base_overrules_a_guess():
     # Index 0 is a feature that this model never saw.
     run(f"--data rest.svm {QUICK} --model m")
     assert described()["index_base"] == 1
-    assert np.array_equal(predict(data="all.svm"), predict(data="rest.svm"))
-    assert "--index-base 0" in run("predict --model m --data all.svm").stderr
+    assert_refused("predict --model m --data all.svm", "--index-base 0", "--allow-unknown")
+    assert np.array_equal(predict("--allow-unknown", "all.svm"), predict(data="rest.svm"))
 
 
 def test_a_model_with_no_index_base_takes_only_a_certain_one():
@@ -226,8 +226,9 @@ def test_hashing_is_the_documented_function_and_is_repeated(source):
     expected = predict(data="folded.npy", model="plain")
     assert np.array_equal(predict(data=file), expected)
     assert np.array_equal(predict("--hash-features 16", file), expected)
+    assert np.array_equal(predict("--already-hashed", "folded.npy"), expected)
     if source != "columns":
-        assert np.array_equal(predict(data="folded.npy"), expected)
+        assert_refused("predict --model m --data folded.npy", "folded.npy", "--already-hashed")
         assert_refused("predict --model m --data x.npz", "x.npz", "hashes ids")
     assert_refused(f"predict --model m --data {file} --hash-features 8", "--hash-features 16")
     assert_refused(f"predict --model plain --data {file} --hash-features 16", "was hashed")
@@ -282,14 +283,20 @@ def test_names_keep_their_bytes_but_never_reach_a_terminal_raw():
 
 def test_ids_that_a_spreadsheet_would_run_or_change():
     formulas, numbers = ["=1+1", "@x", "-a", "+b"], ["007", "1e5", "3-4", str(2**63 + 1)]
-    plain = ["-1", "2.5", "12", "ann"]
+    plain = ["-1", "2.5", "12", "ann", "+", "-"]
     ids = formulas + numbers + plain
     write("r.csv", ["user,item,value", *(f"{user},{item},1" for user in ids for item in "ab")])
     run("--data r.csv --labels r.csv --epochs 0 --validation-split 0 --model m")
-    result = run("predict --model m --data r.csv")
+    result = run("predict --model m --data r.csv --quiet")
     fields = {line.split(",")[0] for line in result.stdout.splitlines()[1:]}
-    assert fields == {*plain, *(f'"{name}"' for name in formulas + numbers)}
-    assert "would run 4 fields" in result.stderr
+    assert fields == {*plain, *(f'"{name}"' for name in numbers + ["'" + f for f in formulas])}
+    assert "before 4 names" in result.stderr
+    assert {row[0] for row in table("--data r.csv --raw-names")[1:]} == set(ids)
+    for flags, written in [("--raw-names", formulas), ("", ["'" + f for f in formulas])]:
+        warned = run(f"convert r.csv o.csv --quiet {flags}").stderr
+        assert ("--raw-names" in warned) == (not flags)
+        with open("o.csv") as file:
+            assert {row[0] for row in csv.reader(file)} == {"row", *written, *numbers, *plain}
     marked = {row[0] for row in table("--data r.csv --spreadsheet")[1:]}
     assert marked == {*plain, *(f"'{name}" for name in formulas + numbers)}
 
@@ -325,7 +332,7 @@ def test_a_ratings_export_becomes_a_recommender_by_following_the_messages():
     assert_refused("predict --model m --data x.npz", "x.npz", "by id")
     assert_refused("predict --model plain --data r.csv", "r.csv", "by position")
     save_triplets("turned.csv", x.T, "i{:02}", "u{:02}")
-    assert "may be swapped" in run("predict --model m --data turned.csv").stderr
+    assert_refused("predict --model m --data turned.csv", "may be swapped")
 
 
 def test_a_later_export_is_matched_to_the_history_by_user_and_item():
@@ -349,6 +356,8 @@ def test_a_later_export_is_matched_to_the_history_by_user_and_item():
         file.write("u20,new,3\n")
     scores = report(f"evaluate --model m {files.format('csv')} --exclude-seen")
     assert scores.pop("ignored") == {"features": 0, "nonzeros": 0, "labels": 1, "label_rows": 1}
+    assert "Ignored 1 label" in scores.pop("warnings")[0]
+    assert "no labels for 10" in scores.pop("notes")[0]
     assert scores == report(f"evaluate --model plain {files.format('npz')} --exclude-seen")
     assert_refused("evaluate --model m --data history.csv --labels later.npz", "no ids")
     save_triplets("others.csv", later, "v{}")

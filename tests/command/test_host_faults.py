@@ -35,7 +35,8 @@ def complaint_of(flags, status=2, launcher=MPI):
 def assert_resumes_to_the_same_bytes(checkpoint, ranks):
     with safe_open(checkpoint, "np") as file:
         position = json.loads(file.metadata()["sparsetrain_checkpoint"])["position"]
-    flags = f"{RUN} --epochs {len(position['epochs']) + 2}"
+        epochs = len(file.get_tensor("history.epochs"))
+    flags = f"{RUN} --epochs {epochs + 2}"
     resumed = MPI.run(f"{flags} --model m --checkpoint {checkpoint} --resume", ranks)
     assert f"step {position['steps']}" in resumed.stderr
     MPI.run(f"{flags} --model unbroken", ranks)

@@ -220,11 +220,17 @@ def forge(path, changes):
         for parent in parents:
             place = place[parent]
         place[field] = value
-    order = sorted(header, key=lambda name: header[name]["data_offsets"])
+    order = sorted(
+        header.keys() - {"tensors_checksum"}, key=lambda name: header[name]["data_offsets"]
+    )
     of_tensors = checksum(b"".join(tensors[name].tobytes() for name in order))
-    text = json.dumps({**description, "checksum": of_tensors})
-    sums = {"description_checksum": checksum(text.encode()), "tensors_checksum": of_tensors}
-    save_file(tensors, path, {key: text, **sums})
+    if key == "sparsetrain":
+        del description["description_checksum"]
+        description["checksum"] = of_tensors
+    else:
+        tensors["tensors_checksum"] = np.frombuffer(of_tensors.encode(), np.uint8)
+    text = json.dumps(description)
+    save_file(tensors, path, {key: text, "description_checksum": checksum(text.encode())})
 
 
 def filled(value):
@@ -286,7 +292,7 @@ def test_impossible_checkpoints():
     for phrase, changes, flags in [
         ("position", {"position/planned_end": 9}, ""),
         ("position", {"position/tally/rows": 3}, ""),
-        ("position", {"position/epochs": []}, ""),
+        ("position", {"history.epochs": lambda table: table[:0]}, ""),
         ("tensors", {"settings": {}}, "--norm layer"),
     ]:
         Path("c").write_bytes(sound)
@@ -294,7 +300,7 @@ def test_impossible_checkpoints():
         assert_refused_capped(f"{resume} {flags}", "c: ", phrase)
 
 
-def test_a_checkpoint_whose_steps_would_need_a_history_beyond_memory():
+def test_a_checkpoint_of_two_billion_steps_needs_no_history_of_them():
     save_problem()
     run(f"{DATA} --hidden 4 --first-layer dense --epochs 1 --checkpoint c --model m")
     steps = 2 * 10**9
@@ -306,4 +312,5 @@ def test_a_checkpoint_whose_steps_would_need_a_history_beyond_memory():
             "position/earlier_batches": steps - report("inspect c")["steps"],
         },
     )
-    assert_refused_capped(f"{DATA} --threads 1 --init c --first-layer touched", "c: the history")
+    said = run(f"{DATA} --threads 1 --init c --first-layer touched", **capped()).stderr
+    assert f"goes on from step {steps}" in said

@@ -160,7 +160,7 @@ def test_dense_arrays_that_cannot_be_features():
         "(0, 3)": np.ones((0, 3)),
         "complex": np.ones((2, 2), complex),
         "records": np.ones(2, [("a", "f4")]),
-        "numpy.save(path, numpy.asarray(y, dtype=str))": np.array(["a", "b"], object),
+        "numpy.save(path, numpy.array(list(y)))": np.array(["a", "b"], object),
     }.items():
         np.save("x.npy", array)
         assert_refused("--data x.npy", "x.npy", phrase)

@@ -31,6 +31,7 @@ def test_the_file_is_safetensors_that_numpy_can_run():
     assert (8 + int.from_bytes(Path("m").read_bytes()[:8], "little")) % 64 == 0
     fields = description()
     assert fields.pop("checksum").startswith("xxh3:")
+    assert fields.pop("description_checksum").startswith("xxh3:")
     assert fields == {
         "format_version": 1,
         "network": {"features": 40, "hidden": [9, 5], "activation": "tanh", "dropout": 0.1},
@@ -45,7 +46,7 @@ def test_the_description_holds_all_that_differs_from_the_defaults():
     objective = "--sampled-softmax 3 --epochs"
     layers = "--hidden 5,4 --dropout 0.1,0.2 --input-dropout 0.3 --norm batch --normalize-rows"
     train(f"{objective} 1 {layers} --loss multinomial")
-    assert description() | {"checksum": ""} == {
+    assert description() | {"checksum": "", "description_checksum": ""} == {
         "format_version": 1,
         "network": {
             "features": 40,
@@ -61,6 +62,7 @@ def test_the_description_holds_all_that_differs_from_the_defaults():
         "label_columns": 7,
         "loss": "multinomial",
         "checksum": "",
+        "description_checksum": "",
     }
     shapes = {name: tensor.shape for name, tensor in load_file("m").items()}
     assert (shapes["layers.2.weight"], shapes["layers.2.bias"]) == ((7, 4), (7,))
@@ -137,7 +139,7 @@ def test_damaged_and_foreign_models():
     content = Path("m").read_bytes()
     Path("flipped").write_bytes(content[:-4] + bytes([content[-4] ^ 1]) + content[-3:])
     Path("cut").write_bytes(content[:-100])
-    newer = json.dumps({**description(), "format_version": 2})
+    newer = json.dumps({**description(), "format_version": 3})
     save_file(load_file("m"), "newer", {"sparsetrain": newer})
     for name, phrase in [
         ("flipped", "checksum"),

@@ -18,7 +18,7 @@ def model_of(flags):
 
 
 def facts(flags):
-    return {**report(f"inspect {flags}"), "format": None}
+    return {**report(f"inspect {flags}"), "format": None, "notes": None}
 
 
 def test_matrices_with_labels_and_weights_in_parts_or_whole():

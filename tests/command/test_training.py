@@ -268,14 +268,14 @@ def test_divergence_stops_the_run_and_spares_the_old_model():
 
 
 @pytest.mark.unsanitized
-def test_a_failed_write_spares_the_old_model():
+def test_a_model_that_could_not_be_saved_is_not_trained():
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
 
     save_problem()
     train("--epochs 1")
     for flags in ["--model m", ""]:
-        assert_refused(f"{DATA} {flags}", "cannot write", status=1, preexec_fn=limit_files)
+        assert_refused(f"{DATA} {flags}", "cannot write", "ulimit -f", preexec_fn=limit_files)
 
 
 def test_csv_predictions():

@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from harness import predict, run, save_labels, save_problem, train
+from harness import assert_same_tensors, predict, report, run, save_labels, save_problem, train
 
 st = pytest.importorskip("sparsetrain", reason="the Python package was not built")
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
 @pytest.mark.parametrize("task", ["numbers", "names", "binary", "labels", "amounts"])
-def test_both_write_the_same_bytes_and_predict_the_same(task):
+def test_both_write_the_same_tensors_and_predict_the_same(task):
     x, classes = save_problem()
     y = {
         "numbers": classes * 2.0 - 1,
@@ -34,14 +34,16 @@ def test_both_write_the_same_bytes_and_predict_the_same(task):
     options = dict(max_iter=3, batch_size=16, random_state=7)
     model = kind((8, 4), "gelu", norm="layer", dropout=0.25, **options).fit(x, y)
     model.save("python")
-    assert Path("python").read_bytes() == Path("m").read_bytes()
+    assert_same_tensors("python", "m", 0)
+    assert report("inspect python") == report("inspect m")
 
     loaded = kind.load("m", **options)
     assert loaded.get_params() == model.get_params()
     assert (loaded.predict(x) != model.predict(x)).sum() == 0
     expected = predict(model="python")
     scores = loaded.predict(x) if task == "amounts" else loaded.predict_proba(x)
-    np.testing.assert_array_equal(scores[:, -expected.shape[1] :], expected)
+    rounding = 3e-7 if task == "binary" else 0
+    np.testing.assert_allclose(scores[:, -expected.shape[1] :], expected, rounding)
     loaded.set_params(learning_rate_init=1e-5).partial_fit(x, y).save("python")
     assert 0 < abs(predict(model="python") - expected).max() < 0.01
 

@@ -244,8 +244,8 @@ TEST(Predictor, TakesIdsAsTheCommandTakesThemFromAFile) {
     const Predictor predictor = saved.open();
     Model model = Model::open(saved.path, {.device = DeviceKind::kCpu, .threads = 1});
     std::ofstream(saved.path) << file;
-    const Predictions expected =
-        model.predict(load_dataset(saved.path, {}, {.model = model.schema()}));
+    const Predictions expected = model.predict(
+        load_dataset(saved.path, {}, {.model = model.schema(), .allow_unknown = true}));
     Workspace workspace(predictor);
     EXPECT_THAT(all_scores(predictor, {.ids = ids}, workspace), are_near(expected.values));
     EXPECT_EQ(workspace.ignored(), ignored);
