@@ -90,6 +90,7 @@ st::TrainerOptions trainer_options(const py::dict& options, const std::string& i
       .objective = {.loss = choice(options, "loss", st::kLossNames),
                     .l2 = number<double>(options, "l2"),
                     .sampled_softmax = number<st::Index>(options, "sampled_softmax")}};
+  if (!init.empty()) all.network.shrink = 0;  // as scikit-learn's warm_start
   for (const py::handle width : options["hidden_layer_sizes"]) {
     all.network.hidden.push_back(width.cast<st::Index>());
   }

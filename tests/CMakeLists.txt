@@ -25,11 +25,13 @@ target_compile_definitions(library_test PRIVATE SPARSETRAIN_TESTS_FOLDER="${CMAK
 add_subdirectory(fuzz)
 add_test(NAME library COMMAND library_test --gtest_brief=1)
 
-# The sanitizers have their own operator new.
+# The sanitizers have their own operator new, and must be the first to be loaded.
 if(NOT SPARSETRAIN_SANITIZE)
   add_executable(allocation_test ${allocation_tests})
   target_link_libraries(allocation_test PRIVATE test_support)
   add_test(NAME allocation COMMAND allocation_test --gtest_brief=1)
+  add_library(test_faults MODULE support/faults.cpp)
+  set_target_properties(test_faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endif()
 
 if(NCCL_FOUND AND SPARSETRAIN_CUDA_DOUBLE)

@@ -318,6 +318,9 @@ std::optional<TrainFlags> parse_train(const Arguments& arguments) {
       "  sparsetrain predict --model model.safetensors --data new.npz --output p.npy");
   TrainFlags flags;
   add_data_and_network(parser, flags);
+  parser.real("--shrink", flags.trainer.network.shrink,
+              "Share by which --init's weights move back to fresh ones (default: 0, unless the "
+              "data repeats theirs)");
   add_objective(parser, flags);
   add_class_weights(parser, flags.fit);
   add_metrics(parser, flags.fit.metrics);

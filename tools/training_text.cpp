@@ -101,6 +101,12 @@ std::vector<std::string> plan_lines(const TrainFlags& flags, const Dataset& data
         fmt::format("Added {} and {} to those of {}", counted(plan.added_features, "feature"),
                     counted(plan.added_outputs, "output"), options.network.init.string()));
   }
+  if (plan.shrink > 0 && !options.network.shrink) {
+    lines.push_back(
+        fmt::format("The data repeats most of what {} was trained on, so its weights shrink by {} "
+                    "to learn it afresh. --shrink 0 keeps them.",
+                    options.network.init.string(), plan.shrink));
+  }
   lines.push_back(optimizer_line(options.optimizer, plan));
   lines.push_back(fmt::format(
       "First layer: {}{} ({})",

@@ -47,6 +47,7 @@ struct FitPlan {
 
   /// The file that it resumes, or was asked to write.
   std::filesystem::path checkpoint{};
+  double shrink = 0;  ///< see NetworkOptions::shrink
 };
 
 /// The epoch's training scores, which are taken with dropout on, and what goes with them.

@@ -24,6 +24,10 @@ struct NetworkOptions {
   Norm norm = Norm::kNone;
   Initializer initializer = Initializer::kHeNormal;
   bool normalize_rows = false;  ///< Scales each row of features to length 1, when scoring too.
+
+  /// The share by which the weights of `init` first move back to fresh ones. If empty: 0, except in
+  /// a fit to convergence on data that repeats that of `init` and adds to it.
+  std::optional<double> shrink{};
 };
 
 /// Which rows of the first layer, and of a sampled last layer, a step penalises.

@@ -166,9 +166,9 @@ class SparseMLPClassifier(ClassifierMixin, SparseMLP):  # type: ignore[misc]
             raise ValueError("There is only one class. Training needs two or more.")
         task = "binary" if len(self.classes_) == 2 else "multiclass"
         names = [_name_of(label) for label in self.classes_.tolist()]
-        return _core.Schema(
-            features, task, names, 0, metadata | {"label_type": _type_of(self.classes_)}
-        )
+        if _labels_named(names, None).dtype != self.classes_.dtype:
+            metadata = metadata | {"label_type": _type_of(self.classes_)}
+        return _core.Schema(features, task, names, 0, metadata)
 
     def _adopt_schema(self, schema: _core.Schema) -> None:
         if schema.task == "regression":

@@ -30,6 +30,8 @@ class FitData {
   /// As ModelRows::require_mostly_known(), for FitOptions::validation_data.
   void require_known_validation(const Network& network) const;
 
+  const ModelRows& given() const { return given_; }  ///< before any split
+
   /// Adds the numbers of rows, what was ignored, and the notes and warnings on the data.
   void describe(FitPlan& plan) const;
 

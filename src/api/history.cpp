@@ -104,6 +104,7 @@ void write_json(std::ostream& out, const History& history, const std::string& mo
   fields["diverged"] = history.diverged;
   fields["checkpoint"] = or_null(history.checkpoint.string());
   fields["notes"] = plan.notes;
+  if (plan.shrink > 0) fields["shrink"] = plan.shrink;
   if (!plan.ignored.message.empty()) fields["ignored"] = fields_of(plan.ignored);
   if (!plan.validation_ignored.message.empty()) {
     fields["validation_ignored"] = fields_of(plan.validation_ignored);

@@ -57,6 +57,7 @@ void adopt_features(const InitFile& file, Network& network) {
     encoding.hashing = saved.encoding.hashing;
     encoding.hashes_spellings = saved.encoding.hashes_spellings;
     encoding.landmarks = saved.encoding.landmarks;
+    encoding.sketch = saved.encoding.sketch;
     encoding.feature_ids = extended(saved.encoding.feature_ids, today.feature_ids.get());
     if (saved.encoding.shares_items()) {
       encoding.feature_ids = extended(encoding.feature_ids, today.output_ids.get());
@@ -180,6 +181,27 @@ std::vector<Index> output_origins(const Network& saved, const Network& network) 
   return origins;
 }
 
+class ShrunkWeights final : public WeightSource {
+ public:
+  using Source = std::shared_ptr<const WeightSource>;
+  ShrunkWeights(Source trained, Source fresh, float share)
+      : trained_(std::move(trained)), fresh_(std::move(fresh)), share_(share) {}
+
+  void read(const Tensor& tensor, Index first_row, std::span<float> values) const override {
+    std::vector<float> fresh(values.size());
+    fresh_->read(tensor, first_row, fresh);
+    trained_->read(tensor, first_row, values);
+    std::ranges::transform(values, fresh, values.begin(), [&](float trained, float first) {
+      return first + (1 - share_) * (trained - first);
+    });
+  }
+
+ private:
+  Source trained_;
+  Source fresh_;
+  float share_;
+};
+
 /// Reads no weights. Empty for bare ones.
 std::optional<Network> described_in(const std::filesystem::path& path) {
   const TensorFile file(path);
@@ -224,6 +246,11 @@ StartingPoint::StartingPoint(const Schema& schema, const TrainerOptions& options
   settings = {
       {"--initializer", std::string(name_of(options.network.initializer, kInitializerNames))},
       {kInitSetting, file ? file->fingerprint : "none"}};
+  if (const std::optional<double> shrink = options.network.shrink) {
+    if (!file) refuse("--shrink has no effect without --init. Give that, or leave it out.");
+    if (!(*shrink >= 0 && *shrink <= 1)) refuse("--shrink must be from 0 to 1, not {}.", *shrink);
+  }
+  settings["--shrink"] = options.network.shrink ? fmt::to_string(*options.network.shrink) : "auto";
   if (network.task == Task::kBinary) {
     first_bias_ = {static_cast<float>(std::log(objective.negative_rate))};
   }
@@ -233,12 +260,18 @@ StartingPoint::StartingPoint(const Schema& schema, const TrainerOptions& options
   weights = std::make_shared<GrownWeights>(std::move(file->weights), file->network,
                                            output_origins(file->network, network), fresh_);
   checkpoint = file->checkpoint;
+  may_shrink = true;
   added_features = network.features - file->network.features;
   added_outputs = network.outputs() - file->network.outputs();
 }
 
 void StartingPoint::set_fresh_bias(std::vector<float> bias) {
   if (!bias.empty()) fresh_->set_output_bias({network.layers() - 1, std::move(bias)});
+}
+
+void StartingPoint::shrink(float share) {
+  weights = std::make_shared<ShrunkWeights>(weights, fresh_, share);
+  checkpoint.reset();
 }
 
 void StartingPoint::reset_fresh_bias() {

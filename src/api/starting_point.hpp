@@ -24,6 +24,9 @@ struct StartingPoint {
   /// Takes that back.
   void reset_fresh_bias();
 
+  /// Moves the weights this share of the way to fresh ones, and drops any optimizer's state.
+  void shrink(float share);
+
   /// Whether these weights are, up to rounding, those that a checkpoint's fit would save.
   bool has_result_of(const std::shared_ptr<const Checkpoint>& finished) const;
 
@@ -35,6 +38,7 @@ struct StartingPoint {
   std::shared_ptr<const Checkpoint> checkpoint;
   Index added_features = 0;
   Index added_outputs = 0;
+  bool may_shrink = false;  ///< The weights are still those of an `init` file.
 
  private:
   std::shared_ptr<InitialWeights> fresh_;

@@ -6,6 +6,7 @@
 #include "api/gpu_scaling.hpp"
 #include "api/hardware.hpp"
 #include "api/landmarks.hpp"
+#include "api/replay.hpp"
 #include "api/starting_point.hpp"
 #include "base/errors.hpp"
 #include "model/model_file.hpp"
@@ -71,10 +72,20 @@ class Trainer::State {
         options, team_, [&](const FitRecord& record) { return can_resume(record, task); },
         interrupted_, automatic_checkpoint_);
     require_agreement(team_, [&] { return settings_of_fit(settings(task), options, file); });
+    Sketch sketch = network().encoding.sketch;
+    if (options.epochs > 0) sketch = runs_to_convergence(task) ? sketch_of(rows.given()) : Sketch();
+    const double shrink = file.resumes() ? 0 : shrink_once(sketch);
+    start_.network.encoding.sketch = sketch;
     start(task, file);
 
     FitPlan plan = make_plan(task, file);
+    plan.shrink = shrink;
     rows.describe(plan);
+    if (shrink > 0 && !options_.network.shrink && !options.validation_data) {
+      plan.warnings.emplace_back(
+          "The model has met most of the validation rows before, so their scores flatter it. Score "
+          "it on later data with evaluate.");
+    }
     if (options.on_start) options.on_start(plan);
     std::fill(profiles_.begin(), profiles_.end(), Profile{});
     const auto write = [&] { write_checkpoint(task, file); };
@@ -119,10 +130,13 @@ class Trainer::State {
     std::optional<StartingPoint> start = engine_ ? std::nullopt : std::optional(start_);
     FitState earlier = fit_;
     try {
+      shrink_once({});
       begin(task);
+      engine_->trim_history();
       engine_->start_undo_log();
       const Scores scores = run_update(task);
       engine_->stop_undo_log();
+      start_.network.encoding.sketch.clear();
       return scores;
     } catch (...) {
       fit_ = std::move(earlier);
@@ -174,6 +188,15 @@ class Trainer::State {
     return all;
   }
   FitSettings settings(const FitTask& task) const { return settings(task, training_); }
+
+  /// Returns the share.
+  double shrink_once(const Sketch& today) {
+    if (!std::exchange(start_.may_shrink, false)) return 0;
+    const double share =
+        options_.network.shrink.value_or(shrink_for(network().encoding.sketch, today));
+    if (share > 0) start_.shrink(static_cast<float>(share));
+    return share;
+  }
 
   void start(const FitTask& task, const CheckpointFile& file) {
     optimizer_start_.clear();
@@ -382,6 +405,7 @@ class Trainer::State {
     engine_ = hardware_.start_engine(engine_plan(task), source, time_each);
     start_.weights.reset();
     start_.checkpoint.reset();
+    start_.may_shrink = false;
   }
 
   std::vector<std::string> hardware_warnings(const FitTask& task) const {

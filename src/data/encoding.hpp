@@ -38,6 +38,7 @@ struct Encoding {
   Hashing hashing = Hashing::kNone;
   bool hashes_spellings = false;  ///< It hashes 520.0 apart from 520, as models of version 1 do.
   Landmarks landmarks{};          ///< of a model that counts LIBSVM indices, or hashes
+  std::vector<std::uint64_t> sketch{};  ///< of the rows that a model has converged on, if it has
 
   // Null where positions serve. They are one object where features and outputs are the same items.
   std::shared_ptr<const IdList> feature_ids{};

@@ -21,4 +21,8 @@ std::string Checksum::text() const {
   return fmt::format("xxh3:{:016x}", XXH3_64bits_digest(&state_->hash));
 }
 
+std::uint64_t hash_of(std::span<const std::byte> bytes) {
+  return XXH3_64bits(bytes.data(), bytes.size());
+}
+
 }  // namespace sparsetrain

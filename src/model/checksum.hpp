@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -28,6 +29,9 @@ class Checksum {
 
   std::unique_ptr<State> state_;
 };
+
+/// The same as a number, for one short piece.
+std::uint64_t hash_of(std::span<const std::byte> bytes);
 
 /// For a SparseMatrix.
 template <class Matrix>

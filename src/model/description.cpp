@@ -65,6 +65,7 @@ void describe_encoding(const Network& network, nlohmann::json& description) {
     description["hashes_plain_ids"] = true;
   }
   if (!encoding.landmarks.empty()) description["landmarks"] = encoding.landmarks;
+  if (!encoding.sketch.empty()) description["sketch"] = encoding.sketch;
   if (encoding.feature_ids) description["feature_ids"] = kFeatureIdsTensor;
   if (encoding.output_ids) {
     description["output_ids"] = encoding.shares_items() ? kFeatureIdsTensor : kOutputIdsTensor;
@@ -92,6 +93,8 @@ Encoding described_encoding(const nlohmann::json& description, const TensorFile&
     description.at("landmarks").get_to(encoding.landmarks);
     if (!encoding.landmarks.are_possible(network.features)) refuse("its landmarks are impossible.");
   }
+  if (description.contains("sketch")) description.at("sketch").get_to(encoding.sketch);
+  if (!std::ranges::is_sorted(encoding.sketch)) refuse("its sketch is impossible.");
   if (description.contains("feature_ids")) {
     encoding.feature_ids = read_id_tensor(file, description.at("feature_ids"));
   }

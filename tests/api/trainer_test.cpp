@@ -17,7 +17,7 @@ class Api : public ::testing::Test {
  protected:
   ~Api() override {
     unlink(path.c_str());
-    unlink(checkpoint.c_str());
+    std::filesystem::remove(checkpoint);
   }
 
   static Dataset random_rows() {
@@ -168,6 +168,31 @@ TEST_F(Api, AFitGoesOnAfterACheckpointCouldNotBeWritten) {
   EXPECT_THROW(trainer.fit(data, failing), FitError);
   EXPECT_THAT(warnings, ::testing::ElementsAre(::testing::HasSubstr("Training goes on")));
   EXPECT_EQ(weights_of(trainer), weights_of(whole));
+}
+
+TEST_F(Api, AValidationIsInterruptedAndRepeated) {
+  const Dataset many =
+      view_dataset({2000, std::vector<Index>(200'001)}, std::vector<std::int32_t>(200'000));
+  const FitOptions fit{.epochs = 2, .batch_size = 300, .validation_data = many};
+  Trainer whole(data.schema(), options);
+  const History expected = whole.fit(data, fit);
+
+  FitOptions stopping = fit;
+  stopping.checkpoint = checkpoint;
+  int looks = 0;
+  stopping.should_interrupt = [&] { return ++looks > 6; };
+  const History stopped = Trainer(data.schema(), options).fit(data, stopping);
+  EXPECT_TRUE(stopped.interrupted);
+  EXPECT_EQ(stopped.steps, 1);
+  EXPECT_TRUE(stopped.epochs.empty());
+
+  stopping.should_interrupt = nullptr;
+  stopping.resume = true;
+  Trainer resumed(data.schema(), options);
+  EXPECT_THAT(resumed.fit(data, stopping).epochs[0].validation,
+              ::testing::Optional(::testing::Field(
+                  &Scores::loss, expected.epochs[0].validation.value_or(Scores{}).loss)));
+  EXPECT_EQ(weights_of(resumed), weights_of(whole));
 }
 
 TEST_F(Api, MoreEpochsChangeACosineOnlyOnceThePassUnderWayHasEnded) {

@@ -159,6 +159,62 @@ TEST_F(Views, UpdatesGoOnFromTheirCheckpoint) {
               ::testing::Pointwise(::testing::FloatNear(1e-5), weights_of(first)));
 }
 
+TEST_F(Views, AnUpdateThatOverflowsOrIsInterruptedChangesNoBit) {
+  std::vector<float> huge(x.values.begin(), x.values.end());
+  std::fill(huge.begin() + x.offsets[25], huge.begin() + x.offsets[26], 1e30F);
+  SparseView spoilt = some({20, 30});
+  spoilt.values = std::span<const float>(huge);
+  const Dataset bad = view_dataset(spoilt, std::span(problem.classes).subspan(20, 10));
+  std::vector<TrainerOptions> cases(5, options);
+  cases[1].optimizer.first_layer = FirstLayer::kDense;
+  cases[2].hardware = {.replicas = 3, .shard_first_layer = true};
+  cases[3].optimizer = {.first_layer = FirstLayer::kTouched,
+                        .kind = Optimizer::kRmsprop,
+                        .momentum = 0.5,
+                        .weight_decay = 0.1};
+  cases[4].objective.sampled_softmax = 1;
+  for (const TrainerOptions& each : cases) {
+    Trainer sound(schema, each);
+    Trainer tried(schema, each);
+    for (const Range rows : {Range{0, 20}, Range{30, 45}, Range{45, 60}}) {
+      EXPECT_THAT([&] { tried.update(bad, 2); },
+                  ::testing::ThrowsMessage<Error>(HasSubstr("changed nothing")));
+      int looks = 0;
+      EXPECT_THROW(tried.update(labelled({0, 60}), 1, [&] { return ++looks > 3; }), Error);
+      EXPECT_EQ(tried.update(labelled(rows), 5).loss, sound.update(labelled(rows), 5).loss);
+    }
+    EXPECT_EQ(weights_of(tried), weights_of(sound));
+  }
+}
+
+TEST_F(Views, TheOptimizersHistoryStaysShortAndChangesOnlyTheRounding) {
+  TrainerOptions touched{.network = {.hidden = {2}, .activation = Activation::kTanh, .dropout = 0},
+                         .optimizer = {.lr = 1e-4, .first_layer = FirstLayer::kTouched},
+                         .hardware = {.threads = 1}};
+  Trainer online(schema, touched);
+  const Dataset rows = labelled({0, 60});
+  const auto checkpoint_bytes = [&] {
+    online.save_checkpoint(path);
+    return std::filesystem::file_size(path);
+  };
+  online.update(rows, 1);
+  const auto at_first = checkpoint_bytes();
+  constexpr int kPasses = 280;  // The history restarts after 2^14 steps.
+  for (int pass = 1; pass < kPasses; ++pass) online.update(rows, 1);
+  EXPECT_LT(checkpoint_bytes(), at_first + 1000 * sizeof(StepRecord));
+
+  const FitOptions fit{.epochs = kPasses, .batch_size = 1, .shuffle = false, .validation_split = 0};
+  Trainer fitted(schema, touched);
+  fitted.fit(rows, fit);
+  EXPECT_THAT(weights_of(online),
+              ::testing::Pointwise(::testing::FloatNear(1e-4), weights_of(fitted)));
+  touched.optimizer.first_layer = FirstLayer::kDense;
+  Trainer dense(schema, touched);
+  dense.fit(rows, fit);
+  EXPECT_THAT(weights_of(online),
+              ::testing::Pointwise(::testing::FloatNear(1e-3), weights_of(dense)));
+}
+
 TEST_F(Views, AnUpdateWithAnUndeclaredClassChangesNothing) {
   Trainer trainer(schema, options);
   trainer.update(labelled({0, 30}), 5);

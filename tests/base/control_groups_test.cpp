@@ -45,6 +45,17 @@ TEST(ControlGroups, AVersionOneContainerSeesItsGroupAtTheTop) {
   EXPECT_EQ(limits.memory_bytes, 8192);
 }
 
+TEST(ControlGroups, WhatOthersInTheGroupHoldIsNotLeftButTheirFileCacheIs) {
+  const GroupLimits limits = limits_with(
+      "0::/job", {{"job/memory.max", "9000"},
+                  {"job/memory.high", "8000"},
+                  {"job/memory.current", "5000"},
+                  {"job/memory.stat",
+                   "anon 2000\nfile 3000\nshmem 500\ninactive_file 1500\nactive_file 1000"}});
+  EXPECT_EQ(limits.memory_bytes, 8000);
+  EXPECT_EQ(limits.memory_left, 5500);
+}
+
 TEST(ControlGroups, AQuotaOfMinusOneIsNone) {
   const GroupLimits limits =
       limits_with("1:cpu:/", {{"cpu/cpu.cfs_quota_us", "-1"}, {"cpu/cpu.cfs_period_us", "100000"}});

@@ -8,77 +8,27 @@ import resource
 import signal
 import subprocess
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.sparse
-from safetensors import safe_open
+from live_runs import (
+    PIPE_BYTES,
+    RUN,
+    content,
+    interrupt,
+    metadata,
+    position,
+    running,
+    small_pipe,
+    temporary_files,
+    with_faults,
+    without_times,
+)
 from safetensors.numpy import load_file, save_file
 
 from harness import DATA, PROGRAM, assert_refused, report, run, save_problem, train
-
-# One thread, so that it looks ahead and stops with settled rows on any machine.
-RUN = "--threads 1 --hidden 8 --batch-size 16 --lr 0.01 --first-layer touched --patience 999"
-PIPE_BYTES = 4096
-
-
-def content(name):
-    return Path(name).read_bytes()
-
-
-def metadata(name):
-    with safe_open(name, "np") as file:
-        return file.metadata()
-
-
-def position(name):
-    return json.loads(metadata(name)["sparsetrain_checkpoint"])["position"]
-
-
-def temporary_files():
-    return [name for name in os.listdir() if name.endswith(".tmp")]
-
-
-def without_times(result):
-    return [{**epoch, "seconds": 0} for epoch in result["epochs"]], result["best_step"]
-
-
-def small_pipe():
-    ends = os.pipe()
-    fcntl.fcntl(ends[0], fcntl.F_SETPIPE_SZ, PIPE_BYTES)
-    return ends
-
-
-@contextmanager
-def running(flags, until, **options):
-    """A run that has said `until`. It cannot get more than a small pipe's worth of lines ahead."""
-    reading, writing = small_pipe()
-    with (
-        open(reading, "rb", buffering=0) as messages,
-        subprocess.Popen(
-            [PROGRAM, *flags.split()],
-            stderr=writing,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-            **options,
-        ) as process,
-    ):
-        os.close(writing)
-        try:
-            assert any(until.encode() in line for line in messages)
-            yield process, messages
-        finally:
-            process.kill()
-
-
-def interrupt(flags, number=signal.SIGTERM):
-    """Returns the command that the run gave for going on."""
-    with running(flags, "epoch 2/") as (process, messages):
-        process.send_signal(number)
-        last_line = messages.read().decode().splitlines()[-1]
-        assert process.wait() == 128 + number
-    return last_line
 
 
 @pytest.mark.unsanitized
@@ -118,7 +68,7 @@ def test_a_run_killed_at_50_random_moments_ends_with_the_same_bytes():
     assert any(step % 135 and step % 100 for step in steps)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGXCPU])
 def test_a_signal_saves_and_tells_how_to_go_on(number):
     save_problem()
     flags = f"{DATA} {RUN} --epochs 90 --model"
@@ -132,6 +82,7 @@ def test_a_signal_saves_and_tells_how_to_go_on(number):
     subprocess.run(command, shell=True, check=True, capture_output=True)
     assert content("it's") == content("whole")
     assert content("it's.checkpoint") == b"precious"
+    assert not Path("it's-2.checkpoint").exists()
     assert len(json.loads(content("h.json"))["epochs"]) == 90
 
 
@@ -330,3 +281,80 @@ def test_divergence_spares_the_last_good_checkpoint():
     assert not Path("m").exists()
     train("--init m.checkpoint --epochs 0 --validation-split 0")
     assert_refused(f"{flags} --precision fp16", "step 11", "bf16", status=1)
+
+
+def test_a_long_run_checkpoints_itself_and_after_a_kill_says_how_to_go_on():
+    save_problem()
+    flags = f"{DATA} {RUN} --epochs 400 --model"
+    run(f"{flags} whole", **with_faults(clock_rate=1000))
+    assert not Path("whole.checkpoint").exists()
+    for more in "--no-checkpoint", "":
+        with running(f"{flags} m {more}", "epoch 1/", **with_faults(clock_rate=1000)) as (
+            _,
+            messages,
+        ):
+            time.sleep(0.2)  # The run sees over three minutes.
+            assert any(b"epoch 150/" in line for line in messages)
+        assert Path("m.checkpoint").exists() == (not more)
+    refused = run(f"{flags} m", 2).stderr
+    assert "m.checkpoint: it holds an unfinished run" in refused and "--resume" in refused
+    assert 0 < report(f"{flags} m --resume")["resumed_steps"] < 1600
+    assert content("m") == content("whole")
+    assert sorted(os.listdir()) == ["m", "whole", "x.npz", "y.npy"]
+
+
+def test_two_live_runs_share_neither_a_checkpoint_nor_a_model():
+    save_problem()
+    with running(
+        f"{DATA} {RUN} --epochs 999 --model m --checkpoint c --checkpoint-every 600 --resume",
+        "epoch 1/",
+    ):
+        assert_refused(f"{DATA} --seed 2 --model other --checkpoint c --resume", "c: another run")
+        assert_refused(f"{DATA} --seed 2 --model ./m", "m: another run")
+    train("--epochs 1 --checkpoint c")
+
+
+def test_resume_finds_the_checkpoint_of_its_own_run():
+    save_problem()
+    flags = f"{DATA} {RUN} --epochs 90"
+    for seed in 1, 2:
+        interrupt(f"{flags} --seed {seed}")
+    steps = position("model.safetensors-2.checkpoint")["steps"]
+    said = run(f"{flags} --seed 2 --resume").stderr
+    assert f"Resuming model.safetensors-2.checkpoint after step {steps}" in said
+    assert [name for name in os.listdir() if "checkpoint" in name] == [
+        "model.safetensors.checkpoint"
+    ]
+
+
+def test_a_signal_while_loading_ends_the_run_and_leaves_nothing():
+    os.mkfifo("x.svm")
+    command = [PROGRAM, "--data", "x.svm", "--model", "m"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process, open("x.svm", "w"):
+        process.terminate()
+        assert b"stopped by a signal" in process.communicate(timeout=60)[1]
+    assert process.returncode == -signal.SIGTERM
+    assert os.listdir() == ["x.svm"]
+
+
+def test_a_signal_is_acknowledged_even_when_quiet():
+    save_problem()
+    flags = f"{DATA} {RUN} --epochs 99999999 --patience 99999999 --quiet --checkpoint c"
+    command = [PROGRAM, *flags.split()]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not Path("c").exists():
+            time.sleep(0.01)
+        process.terminate()
+        lines = process.communicate(timeout=60)[1].splitlines()
+    assert lines[0].startswith("Received a signal")
+    assert lines[1].startswith("Stopped after step")
+
+
+def test_a_checkpoints_description_does_not_grow_with_its_epochs():
+    save_problem()
+    sizes = []
+    for epochs in 50, 400:
+        train(f"{RUN} --epochs {epochs} --validate-every 2 --resume")
+        sizes.append(len(metadata("m.checkpoint")["sparsetrain_checkpoint"]))
+    assert sizes[1] < sizes[0] + 200
+    assert len(train(f"{RUN} --epochs 400 --validate-every 2 --resume")["validations"]) == 800

@@ -179,8 +179,8 @@ def test_the_models_index_base_overrules_a_guess():
     # Index 0 is a feature that this model never saw.
     run(f"--data rest.svm {QUICK} --model m")
     assert described()["index_base"] == 1
-    assert_refused("predict --model m --data all.svm", "--index-base 0", "--allow-unknown")
-    assert np.array_equal(predict("--allow-unknown", "all.svm"), predict(data="rest.svm"))
+    assert np.array_equal(predict(data="all.svm"), predict(data="rest.svm"))
+    assert "Ignored 13 non-zeros" in run("predict --model m --data all.svm --quiet").stderr
 
 
 def test_a_model_with_no_index_base_takes_only_a_certain_one():

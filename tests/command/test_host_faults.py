@@ -195,3 +195,37 @@ def test_a_signal_to_one_rank_or_to_mpirun_saves(rank, number):
         job.communicate(timeout=DEADLINE)
     assert job.returncode != 0
     assert_resumes_to_the_same_bytes("m.checkpoint", 2)
+
+
+def test_a_task_asks_for_help_or_looks_at_a_file_without_the_others(monkeypatch):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    for flags in "--help", "--version", "predict -h", "inspect x.npz", "devices":
+        assert run(flags).stdout
+    for value in "0", "":
+        monkeypatch.setenv("SPARSETRAIN_ALONE", value)
+        assert_refused(RUN, "one of 4 tasks")
+
+
+@pytest.mark.parametrize(("launcher", "place"), [("WORLD_SIZE", "RANK"), ("PMI_PORT", "PMI_ID")])
+def test_only_the_first_of_a_launchers_copies_trains(launcher, place, monkeypatch):
+    monkeypatch.setenv(launcher, "4")
+    monkeypatch.setenv(place, "0")
+    assert "first copy" in train("--hidden 4 --epochs 0")["warnings"][0]
+    monkeypatch.setenv(place, "2")
+    assert_refused(f"{RUN} --model m", "copy 2", "SPARSETRAIN_ALONE=1")
+    monkeypatch.setenv("SPARSETRAIN_ALONE", "1")
+    assert "warnings" not in train("--hidden 4 --epochs 0")
+
+
+def test_a_second_command_in_one_job_is_told_why_it_may_fail():
+    Path("twice").write_text(f'#!/bin/sh\n"{PROGRAM}" "$@" && "{PROGRAM}" "$@"\n')
+    Path("twice").chmod(0o755)
+    with replace(MPI, program="./twice").running(f"{RUN} --epochs 0", 2, until="its own mpirun"):
+        assert Path("model.safetensors").exists()
+
+
+def test_ranks_save_the_best_weights_of_a_run_that_diverges(problem):
+    np.save("y.npy", problem[0] @ np.linspace(-1, 1, 900))
+    flags = f"{RUN} --optimizer sgd --lr 20 --warmup-steps 9000 --dropout 0 --model m"
+    assert "NaN or infinite" in complaint_of([flags, flags], status=1)
+    run("predict --model m --data x.npz")

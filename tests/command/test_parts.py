@@ -82,7 +82,7 @@ def test_partition_folders_are_entered_and_markers_passed_over():
     Path("whole.svm").write_text("1 2:20\n0 1:1\n")
     assert facts("table") == facts("table/day=*") == facts("whole.svm")
     run("convert table joined.svm")
-    assert Path("joined.svm").read_text() == "1 2:20\n0 1:1\n"
+    assert Path("joined.svm").read_text() == "# Column indices are one-based\n1 2:20\n0 1:1\n"
 
 
 def test_parts_that_disagree_are_named():

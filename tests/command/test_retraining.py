@@ -1,13 +1,15 @@
 """--init with yesterday's model or checkpoint, and today's data."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.sparse
 from safetensors.numpy import load_file
+from sklearn.datasets import dump_svmlight_file
 
-from harness import DATA, assert_refused, predict, run, save_problem, train
+from harness import DATA, assert_refused, predict, report, run, save_problem, shared, slow, train
 
 
 def save_day(x, y):
@@ -144,3 +146,105 @@ def test_what_cannot_grow_is_refused():
     assert_refused(f"{DATA} --init binary", "no class 2")
     save_day(x[:, :39], y > 0)
     assert_refused(f"{DATA} --init binary", "takes 40 features", "has 39")
+
+
+def save_libsvm(name, x, y):
+    dump_svmlight_file(x, y, name, zero_based=False)
+
+
+def test_a_day_with_one_class_keeps_the_others():
+    Path("all.svm").write_text("a 1:1\nb 2:1\nc 3:1\nd 4:1\n")
+    Path("one.svm").write_text("d 1:1 4:1\nd 4:1\n")
+    run("--data all.svm --epochs 2 --model m")
+    before = predict(data="all.svm")
+    run("--data one.svm --init m --epochs 5 --model m")
+    assert report("inspect m")["classes"] == list("abcd")
+    assert predict(data="all.svm")[3, 3] > before[3, 3]
+    assert_refused("--data one.svm", "one.svm", "two classes")
+
+
+def test_resuming_notices_another_starting_point():
+    save_problem()
+    for seed, name in enumerate("ab"):
+        train(f"--epochs 1 --seed {seed}", name)
+    resume = f"{DATA} --epochs 2 --resume --model m"
+    run(f"{resume} --init a")
+    assert_refused(f"{resume} --init b", "m.checkpoint", "--init")
+    assert_refused(resume, "m.checkpoint", "--init")
+    Path("a").rename("moved")
+    assert report(f"{resume} --init moved")["resumed_steps"] == 2
+
+
+def test_a_finished_run_that_replaced_its_starting_point_is_not_run_twice():
+    save_problem()
+    train("--epochs 1")
+    daily = "--init m --epochs 2 --resume"
+    train(daily)
+    once = Path("m").read_bytes()
+    assert train(daily)["resumed_steps"] == 2
+    assert Path("m").read_bytes() == once
+
+
+@slow
+@pytest.mark.unsanitized
+def test_ten_days_of_news_end_within_noise_of_a_fresh_model():
+    """Each day brings two groups and the words of its posts, and trains on all posts so far."""
+    folder = shared("data/news20")
+    x, x_test = (scipy.sparse.load_npz(folder / f"x_{part}.npz") for part in ("train", "test"))
+    y, y_test = (np.load(folder / f"y_{part}.npy").astype(int) for part in ("train", "test"))
+    days = np.maximum(y // 2 - 1, np.random.default_rng(0).integers(10, size=len(y)))
+    words = np.argsort(-(x != 0).multiply(10 - days[:, None]).max(axis=0).toarray()[0], stable=True)
+    x = x[:, words].sorted_indices()
+    save_libsvm("test.svm", x_test[:, words].sorted_indices(), y_test)
+    for day in range(10):
+        save_libsvm("day.svm", x[days <= day], y[days <= day])
+        said = run(f"--data day.svm --model m {'--init m' * (day > 0)}").stderr
+        assert day == 0 or re.search(r"Added [\d,]{3,} features", said)
+        assert ("and 2 outputs" in said) == (0 < day < 9)
+
+    def accuracy(model):
+        return report(f"evaluate --model {model} --data test.svm")["accuracy"]
+
+    fresh = []
+    for seed in range(3):
+        run(f"--data day.svm --model fresh --seed {seed}")
+        fresh.append(accuracy("fresh"))
+    print(f"retrained {accuracy('m'):.4f}, fresh {np.round(fresh, 4)}")
+    standard_error = np.sqrt(np.mean(fresh) * (1 - np.mean(fresh)) / len(y_test))
+    assert accuracy("m") > np.mean(fresh) - 2 * standard_error
+
+
+def test_weights_shrink_only_where_the_data_repeats_what_they_learned_and_adds_to_it():
+    x, y = save_problem(600, 200, density=0.05)
+    save_day(x[:300], y[:300])
+    train("--hidden 8 --lr 0.01", "old")
+
+    def shrink(rows, flags=""):
+        save_day(x[rows], y[rows])
+        return train(f"--init old --lr 0.01 {flags}").get("shrink", 0)
+
+    assert shrink(np.random.default_rng(0).permutation(400)) == 0.5
+    assert shrink(slice(30, 330)) == 0.5
+    assert shrink(slice(300)) == shrink(slice(200, 600)) == shrink(slice(300, 600)) == 0
+    for flags in "--epochs 5", "--validation-split 0", "--shrink 0":
+        assert shrink(slice(400), flags) == 0
+
+    train("--hidden 8 --epochs 0", "fresh")
+    assert shrink(slice(400), "--epochs 0 --shrink 0.25") == 0.25
+    for name, tensor in load_file("m").items():
+        expected = 0.75 * load_file("old")[name] + 0.25 * load_file("fresh")[name]
+        np.testing.assert_allclose(tensor, expected, atol=1e-6)
+    assert_refused(f"{DATA} --shrink 0.5", "--init")
+    assert_refused(f"{DATA} --init old --shrink 2", "from 0 to 1")
+
+
+def test_histories_that_grow_repeat_their_earlier_items():
+    pairs = np.random.default_rng(0).integers(200, size=(3000, 2))
+
+    def retrain(part, flags):
+        np.savetxt("r.csv", pairs[part], "u%d,i%d", header="user,item", comments="")
+        return report(f"--data r.csv --labels r.csv --loss multinomial {flags}").get("shrink", 0)
+
+    retrain(slice(1500), "--model old")
+    assert retrain(slice(2000), "--init old") == 0.5
+    assert retrain(slice(1500, 3000), "--init old") == 0

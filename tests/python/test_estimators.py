@@ -1,6 +1,8 @@
 """What the estimators take, and how they fail and stop."""
 
+import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -208,3 +210,97 @@ def test_threads_may_share_a_model():
     with ThreadPoolExecutor(4) as pool:
         rows = list(pool.map(lambda row: model.predict_proba(x[[row]]), range(60)))
     np.testing.assert_array_equal(np.vstack(rows), model.predict_proba(x))
+
+
+def test_ctrl_c_keeps_the_epochs_that_are_done(monkeypatch):
+    x, y = save_problem()
+
+    def report_epoch(line, flush):
+        if line.startswith("epoch 2:"):
+            raise KeyboardInterrupt
+
+    model = classifier(max_iter=99, verbose=True)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("builtins.print", report_epoch)
+        model.fit(x, y)
+    assert model.n_iter_ == 2
+    np.testing.assert_array_equal(
+        model.predict_proba(x), classifier(max_iter=2).fit(x, y).predict_proba(x)
+    )
+
+
+def test_a_first_fit_that_diverges_keeps_its_best_weights():
+    x, _ = save_problem()
+    y = x @ np.linspace(-1, 1, 40)
+    options = dict(solver="sgd", learning_rate_init=0.6, early_stopping=True, n_iter_no_change=999)
+    model = st.SparseMLPRegressor((), **options, random_state=0)
+    with pytest.raises(RuntimeError, match="Lower learning_rate_init"):
+        model.fit(x * 3, y)
+    assert np.isfinite(model.predict(x)).all()
+
+
+def test_a_bad_batch_fails_its_own_call_and_leaves_the_model_as_it_was():
+    x, y = save_problem()
+    model, twin = (classifier().partial_fit(x, y, [0, 1, 2]) for _ in range(2))
+    before = model.predict_proba(x)
+    with pytest.raises(RuntimeError, match=r"by step [5-8], so this update has changed nothing"):
+        model.partial_fit(x * 1e25, y)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(x), before)
+    after = [each.partial_fit(x, y).predict_proba(x) for each in (model, twin)]
+    np.testing.assert_array_equal(*after)
+    assert model.loss_curve_ == twin.loss_curve_
+
+
+def test_threads_see_whole_fits_and_lose_no_update():
+    x, y = save_problem()
+    model = classifier().fit(x, y)
+    names = np.array(list("abc"))
+    expected = [model.predict(x).tolist(), classifier().fit(x, names[y % 2]).predict(x).tolist()]
+    with ThreadPoolExecutor(3) as pool:
+        fits = pool.submit(lambda: [model.fit(x, each) for each in [names[y % 2], y] * 20])
+        while not fits.done():
+            assert model.predict(x).tolist() in expected
+        fits.result()
+        online = classifier()
+        list(pool.map(lambda _: online.partial_fit(x, y, [0, 1, 2]), range(30)))
+    assert online.n_iter_ == 30
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_uses_refits_and_drops_a_model_that_another_thread_is_using():
+    x, y = save_problem(3000)
+    models = [classifier(hidden_layer_sizes=256, max_iter=1, n_jobs=2).fit(x, y)]
+    expected, over = models[0].predict_proba(x), threading.Event()
+
+    def keep_predicting():
+        while not over.is_set():
+            models[0].predict_proba(x)
+
+    def child():
+        np.testing.assert_array_equal(models[0].predict_proba(x), expected)
+        models[0].partial_fit(x[:50], y[:50]).fit(x[:50], y[:50])
+        models.clear()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(keep_predicting)
+        try:
+            for _ in range(4):
+                process = multiprocessing.get_context("fork").Process(target=child)
+                process.start()
+                process.join(60)
+                process.kill()
+                assert process.exitcode == 0
+        finally:
+            over.set()
+
+
+def test_a_small_probability_of_either_class_is_not_rounded_to_zero():
+    x, y = save_problem(classes=2)
+    model = classifier().fit(x, y)
+    logits = model.decision_function(x * 100).astype(np.float64)
+    assert logits.max() > 20
+    expected = scipy.special.log_expit(np.c_[-logits, logits])
+    np.testing.assert_allclose(model.predict_log_proba(x * 100), expected, rtol=1e-5, atol=1e-30)
+    np.testing.assert_allclose(
+        model.predict_proba(x * 100), np.exp(expected), rtol=1e-5, atol=1e-30
+    )

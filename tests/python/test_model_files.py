@@ -6,17 +6,18 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 import scipy.sparse
 
-from harness import assert_same_tensors, predict, report, run, save_labels, save_problem, train
+from harness import assert_same_tensors, predict, run, save_labels, save_problem, train
 
 st = pytest.importorskip("sparsetrain", reason="the Python package was not built")
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
 @pytest.mark.parametrize("task", ["numbers", "names", "binary", "labels", "amounts"])
-def test_both_write_the_same_tensors_and_predict_the_same(task):
+def test_both_write_the_same_model_and_predict_the_same(task):
     x, classes = save_problem()
     y = {
         "numbers": classes * 2.0 - 1,
@@ -35,7 +36,8 @@ def test_both_write_the_same_tensors_and_predict_the_same(task):
     model = kind((8, 4), "gelu", norm="layer", dropout=0.25, **options).fit(x, y)
     model.save("python")
     assert_same_tensors("python", "m", 0)
-    assert report("inspect python") == report("inspect m")
+    keeps_label_type = task in ("numbers", "binary")
+    assert (Path("python").read_bytes() == Path("m").read_bytes()) != keeps_label_type
 
     loaded = kind.load("m", **options)
     assert loaded.get_params() == model.get_params()
@@ -88,3 +90,45 @@ def test_the_package_runs_the_command():
     environment = os.environ | {"PYTHONPATH": str(Path(st.__file__).parents[1])}
     command = [sys.executable, "-m", "sparsetrain", "--version"]
     assert st.__version__ in subprocess.check_output(command, env=environment, text=True)
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        np.array(["10", "20"]),
+        np.array(["1", "b"], object),
+        np.array([False, True]),
+        np.array([1.0, 2.0]),
+        np.array([3, 2**64 - 1], np.uint64),
+        np.array([-1, 1], np.int8),
+    ],
+    ids=str,
+)
+def test_the_labels_type_is_saved(classes):
+    x, y = save_problem(classes=2)
+    st.SparseMLPClassifier(4, max_iter=1).fit(x, classes[y]).save("m")
+    np.testing.assert_array_equal(st.SparseMLPClassifier.load("m").classes_, classes, strict=True)
+
+
+def test_feature_names_are_saved_and_outlive_the_commands_retraining():
+    x, y = save_problem()
+    frame = pandas.DataFrame(x.toarray(), columns=[f"é{i}" for i in range(40)])
+    st.SparseMLPClassifier(4, max_iter=1).fit(frame, y).save("m")
+    train("--init m --epochs 1")
+    loaded = st.SparseMLPClassifier.load("m")
+    assert list(loaded.feature_names_in_) == list(frame)
+    with pytest.raises(ValueError, match="same order"):
+        loaded.predict(frame.iloc[:, ::-1])
+
+
+def test_saving_respects_modes_links_and_other_files_and_needs_no_temporary_folder(monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", "absent")
+    x, y = save_problem()
+    model = st.SparseMLPClassifier(4, max_iter=1).fit(x, y)
+    Path("private").touch(0o600)
+    os.symlink("private", "link")
+    model.save("link")
+    assert Path("link").is_symlink() and os.stat("private").st_mode & 0o777 == 0o600
+    np.testing.assert_array_equal(model.load("private").predict(x), model.predict(x))
+    with pytest.raises(ValueError, match="holds no model"):
+        model.save("y.npy")

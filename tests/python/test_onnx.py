@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from harness import PROGRAM, save_problem
+from harness import PROGRAM, predict, run, save_problem
+from parts import libsvm
 
 st = pytest.importorskip("sparsetrain", reason="the Python package was not built")
 onnx = pytest.importorskip("onnx")
@@ -107,3 +108,48 @@ def test_a_large_model_keeps_its_matrices_beside_the_graph(monkeypatch):
     st.export_onnx(fitted("multiclass"), "m.onnx")
     assert Path("m.onnx.data").stat().st_size > 4 * 40 * 20
     assert_graph_agrees()
+
+
+def graph_scores(x, indices):
+    inputs = {
+        "indices": indices.astype(np.int64),
+        "offsets": x.indptr.astype(np.int64),
+        "values": x.data,
+    }
+    return onnxruntime.InferenceSession("m.onnx").run(None, inputs)[0]
+
+
+@pytest.mark.parametrize("data", ["x.npz --labels y.npy", "x.svm"])
+def test_a_hashed_model_gives_the_same_scores_by_every_route_or_refuses(data):
+    x, y = save_problem()
+    Path("x.svm").write_text(libsvm(x, y, 0))
+    run(f"--data {data} --hash-features 16 --epochs 2 --model m")
+    expected = predict(data=data.split()[0])
+    with pytest.raises(ValueError, match="hashed_columns"):
+        st.export_onnx("m", "m.onnx")
+    st.export_onnx("m", "m.onnx", already_hashed=True)
+    columns = st.hashed_columns("m", range(40))
+    np.testing.assert_allclose(graph_scores(x, columns[x.indices]), expected, atol=1e-6)
+
+    folded = x @ np.eye(16)[columns]
+    loaded = st.SparseMLPClassifier.load("m", already_hashed=True)
+    np.testing.assert_allclose(loaded.predict_proba(folded), expected, atol=1e-6)
+    if data == "x.svm":
+        with pytest.raises(ValueError, match="already_hashed=True"):
+            st.SparseMLPClassifier.load("m").predict(folded)
+
+
+def test_a_negative_index_is_refused():
+    st.export_onnx(fitted("multiclass"), "m.onnx")
+    with pytest.raises(Exception, match="out of data bounds"):
+        graph_scores(scipy.sparse.csr_array([[1]], dtype=np.float32), np.array([-1]))
+
+
+def test_an_export_keeps_the_mode_and_replaces_only_a_graph():
+    model = fitted("binary")
+    Path("m.onnx").touch(0o600)
+    for _ in range(2):
+        st.export_onnx(model, "m.onnx")
+    assert os.stat("m.onnx").st_mode & 0o777 == 0o600
+    with pytest.raises(ValueError, match="no ONNX graph"):
+        st.export_onnx(model, "x.npz")
