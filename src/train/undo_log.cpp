@@ -23,6 +23,7 @@ UndoLog::UndoLog(Backend& backend, const ReplicaMemory& memory, const Network& n
 
 void UndoLog::start() {
   copies_.clear();
+  changed_.clear();
   buffers_taken_ = 0;
   for (IdleRows* rows : {&inputs_, &outputs_}) {
     for (const std::int32_t slot : rows->copied) rows->is_copied[slot] = false;
@@ -32,7 +33,10 @@ void UndoLog::start() {
   counters_ = state;
   open_records_.resize(state.history == nullptr ? 0 : std::min(state.steps_done, state.window));
   if (!open_records_.empty()) backend_.download(first_open_record(state), open_records());
-  for (const Tensor& tensor : whole_tensors_) copy(tensor, {memory_.table_of(tensor)});
+  for (const Tensor& tensor : whole_tensors_) {
+    changed_.push_back({tensor, {memory_.table_of(tensor)}});
+    copy(changed_.back().second);
+  }
 }
 
 void UndoLog::before_pass(const Batches& batches) {
@@ -56,14 +60,12 @@ void UndoLog::before_pass(const Batches& batches) {
 // A gradient whose square overflows leaves an infinite second moment beside finite weights. With
 // no second moments, it is a weight's own square that overflows next.
 std::optional<Tensor> UndoLog::find_overflow() const {
-  for (const Copy& copy : copies_) {
-    const bool has_squares = copy.tensor.is_trained() && training_.has_second_moments();
-    if (copy.tensor.slot != (has_squares ? Slot::kSecondMoment : Slot::kRaw)) continue;
-    ChosenRows rows = copy.original;
-    rows.table.penalty =
-        has_squares || !copy.tensor.is_trained() ? Penalty{.l1 = 1} : Penalty{.l2 = 1};
+  for (auto [tensor, rows] : changed_) {
+    const bool has_squares = tensor.is_trained() && training_.has_second_moments();
+    if (tensor.slot != (has_squares ? Slot::kSecondMoment : Slot::kRaw)) continue;
+    rows.table.penalty = has_squares || !tensor.is_trained() ? Penalty{.l1 = 1} : Penalty{.l2 = 1};
     if (!(backend_.penalty(rows) <= std::numeric_limits<float>::max())) {
-      return copy.tensor.in(Slot::kValue);
+      return tensor.in(Slot::kValue);
     }
   }
   return std::nullopt;
@@ -90,18 +92,22 @@ void UndoLog::copy_from(const IdleRows& rows, std::size_t first) {
   auto* on_device = take<std::int32_t>(std::ssize(slots));
   backend_.upload(std::as_bytes(slots), on_device);
   for (const Tensor& tensor : rows.tensors) {
-    copy(tensor, {memory_.table_of(tensor), std::ssize(slots), 0, on_device});
+    ChosenRows chosen{memory_.table_of(tensor), std::ssize(slots), 0, on_device};
+    changed_.push_back({tensor, chosen});
+    // An idle row's moments lie right after its weights, so one pass copies all of them.
+    chosen.table.width = chosen.table.stride;
+    if (tensor.slot == Slot::kRaw || tensor.slot == Slot::kLastSteps) copy(chosen);
   }
 }
 
-void UndoLog::copy(const Tensor& tensor, const ChosenRows& original) {
+void UndoLog::copy(const ChosenRows& original) {
   const Index width = original.table.width;
   const ChosenRows backup{{.weights = take<float>(original.count * width),
                            .rows = original.count,
                            .width = width,
                            .stride = width}};
   backend_.copy_rows(original, memory_.view().state, backup);
-  copies_.push_back({tensor, original, backup});
+  copies_.push_back({original, backup});
 }
 
 // Sizes are rounded up by as much as an eighth, so that slightly larger batches allocate nothing.

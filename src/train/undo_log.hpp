@@ -34,14 +34,13 @@ class UndoLog {
   };
 
   struct Copy {
-    Tensor tensor;
     ChosenRows original;
     ChosenRows backup;
   };
 
   void note(IdleRows& rows, std::int32_t slot);
   void copy_from(const IdleRows& rows, std::size_t first);
-  void copy(const Tensor& tensor, const ChosenRows& original);
+  void copy(const ChosenRows& original);
   template <class T>
   T* take(Index count);
   std::span<std::byte> open_records();
@@ -56,6 +55,7 @@ class UndoLog {
 
   StepCounters counters_;
   std::vector<StepRecord> open_records_;  ///< the history's last, whose drifts steps still add to
+  std::vector<std::pair<Tensor, ChosenRows>> changed_;
   std::vector<Copy> copies_;
   std::vector<DeviceBuffer> buffers_;
   std::size_t buffers_taken_ = 0;

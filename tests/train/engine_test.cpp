@@ -329,6 +329,28 @@ TEST_P(Engine, CollectivesExchangeWhatTheyPromise) {
   EXPECT_THAT((std::array{parts[0][0], parts[1][1], parts[2][2]}), ElementsAre(111, 222, 333));
 }
 
+TEST_P(Engine, RollsBackAPassThatOverflowedToTheSameBits) {
+  const Sizes sizes{.rows = 60, .features = 900, .activation = Activation::kRelu};
+  const Problem problem(sizes);
+  Problem spoilt(sizes);
+  for (float& value : spoilt.features.values) value *= 1e25F;
+  for (const FirstLayer path : kPaths) {
+    Mirrored sound = make(problem, {.first_layer = path});
+    Mirrored tried = make(problem, {.first_layer = path});
+    for (const Range part : {Range{0, 2}, Range{2, 6}}) {
+      tried.start_undo_log();
+      tried.train(spoilt.batches(10).part({1, 4}));
+      EXPECT_TRUE(tried.find_overflow());
+      tried.roll_back();
+      tried.start_undo_log();
+      EXPECT_EQ(tried.train(problem.batches(10).part(part)).loss,
+                sound.train(problem.batches(10).part(part)).loss);
+      EXPECT_FALSE(tried.find_overflow());
+    }
+    EXPECT_EQ(flatten(problem.network, tried), flatten(problem.network, sound));
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(On, Engine, ::testing::ValuesIn(targets()),
                          ::testing::PrintToStringParamName());
 

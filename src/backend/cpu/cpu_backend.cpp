@@ -59,9 +59,19 @@ class CpuBackend final : public Backend {
     });
   }
 
+  /// Chosen rows lie anywhere in their table, where the processor cannot foresee them. GCC drops a
+  /// call that only prefetches, unless it is inlined.
+  [[gnu::always_inline]] static void prefetch_ahead(const ChosenRows& rows, Index i) {
+    constexpr Index kAhead = 8;
+    if (rows.slots == nullptr || i + kAhead >= rows.count) return;
+    const float* row = rows.weights(i + kAhead);
+    for (Index unit = 0; unit < rows.table.width; unit += 16) __builtin_prefetch(row + unit);
+  }
+
   void copy_rows(const ChosenRows& from, const StepState* state, const ChosenRows& to) override {
     for_each_run(from.count, from.table.width, [&](Range rows) {
       for (Index i = rows.begin; i < rows.end; ++i) {
+        prefetch_ahead(from, i);
         kernels_.read_rows(from.table, *state, from.slot(i), 1, to.weights(i));
       }
     });
@@ -74,6 +84,7 @@ class CpuBackend final : public Backend {
     const Index width = rows.table.width;
     std::array<double, kLanes> sums{};
     for (Index i = 0; i < rows.count; ++i) {
+      prefetch_ahead(rows, i);
       const float* weights = rows.weights(i);
       Index unit = 0;
       for (; unit + kLanes <= width; unit += kLanes) {
