@@ -1,6 +1,6 @@
-add_executable(load_benchmark EXCLUDE_FROM_ALL load_benchmark.cpp)
+add_executable(load_benchmark EXCLUDE_FROM_ALL loading/load_benchmark.cpp)
 target_link_libraries(load_benchmark PRIVATE sparsetrain fmt::fmt)
-add_executable(serving_benchmark EXCLUDE_FROM_ALL serving_benchmark.cpp)
+add_executable(serving_benchmark EXCLUDE_FROM_ALL serving/serving_benchmark.cpp)
 target_link_libraries(serving_benchmark PRIVATE sparsetrain sparsetrain_internals)
 set_target_properties(load_benchmark serving_benchmark PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
@@ -13,21 +13,21 @@ if(NOT TARGET benchmark::benchmark OR NOT BLIS_INCLUDE_DIR OR NOT BLIS_LIBRARY)
   return()
 endif()
 
-add_library(benchmark_workloads OBJECT EXCLUDE_FROM_ALL step_work.cpp workload_files.cpp)
+add_library(benchmark_workloads OBJECT EXCLUDE_FROM_ALL common/step_work.cpp common/workload_files.cpp)
 target_link_libraries(benchmark_workloads PUBLIC
   sparsetrain sparsetrain_internals nlohmann_json::nlohmann_json)
 
-add_executable(count_exchanges EXCLUDE_FROM_ALL count_exchanges.cpp)
+add_executable(count_exchanges EXCLUDE_FROM_ALL scaling/count_exchanges.cpp)
 target_link_libraries(count_exchanges PRIVATE benchmark_workloads)
 
 add_executable(kernel_benchmark EXCLUDE_FROM_ALL
-  cases.cpp dense_cases.cpp kernel_benchmark.cpp library_products.cpp operands.cpp peak_cases.cpp
-  step_cases.cpp table_cases.cpp vector_cases.cpp)
+  kernels/cases.cpp kernels/dense_cases.cpp kernels/kernel_benchmark.cpp kernels/library_products.cpp kernels/operands.cpp kernels/peak_cases.cpp
+  kernels/step_cases.cpp kernels/table_cases.cpp kernels/vector_cases.cpp)
 target_link_libraries(kernel_benchmark PRIVATE
   benchmark_workloads benchmark::benchmark Eigen3::Eigen ${BLIS_LIBRARY})
 target_include_directories(kernel_benchmark SYSTEM PRIVATE ${BLIS_INCLUDE_DIR})
 # GCC 12 wrongly finds uninitialised values in its own AVX-512 headers.
-set_source_files_properties(library_products.cpp peak_cases.cpp PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(kernels/library_products.cpp kernels/peak_cases.cpp PROPERTIES COMPILE_OPTIONS
   "-march=native;-ffp-contract=fast;-Wno-uninitialized;$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>")
 
 set_target_properties(count_exchanges kernel_benchmark PROPERTIES

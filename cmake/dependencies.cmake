@@ -73,7 +73,7 @@ if(SPARSETRAIN_TRAINING)
     add_library(sparsetrain_bzip2 STATIC ${bzip2_sources})
   endif()
 
-  # What src/io/codec.cpp needs. ISA-L is optional: it inflates several times as fast as zlib, but
+  # What src/io/bytes/codec.cpp needs. ISA-L is optional: it inflates several times as fast as zlib, but
   # sanitizers cannot see into its assembly.
   set(codec_links ZLIB::ZLIB BZip2::BZip2)
   if(PkgConfig_FOUND AND NOT SPARSETRAIN_SANITIZE)

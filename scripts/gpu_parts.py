@@ -83,7 +83,8 @@ def timings(workloads: str, factor: int, seconds: float) -> Part:
     folder = f"{WORK}/timings-{workloads.replace(' ', '-')}-{factor}"
     script = f"""
         rm -rf {folder}
-        {PYTHON} benchmarks/benchmark.py --program {PROGRAM} --workloads {WORKLOADS} \\
+        PYTHONPATH=$PWD {PYTHON} -m benchmarks.training.benchmark \\
+          --program {PROGRAM} --workloads {WORKLOADS} \\
           --results {folder} --device cuda --parts speed --peers torch --validate \\
           --only {workloads} --batch-factors {factor} --rounds 1 --no-chart >/dev/null
     """
@@ -176,7 +177,12 @@ def stages(architecture: str) -> dict[str, list[Part]]:
         ],
         "tools": [
             *tests,
-            Part("workloads", 30, f"{PYTHON} benchmarks/workloads.py {WORKLOADS}", is_needed=True),
+            Part(
+                "workloads",
+                30,
+                f"{PYTHON} -m benchmarks.common.workloads {WORKLOADS}",
+                is_needed=True,
+            ),
             Part("parity", 50, parity_script(WORKLOADS)),
             Part("precisions", 30, precisions_script(WORKLOADS)),
             Part(

@@ -6,7 +6,7 @@ target_link_libraries(sparsetrain_internals INTERFACE fmt::fmt Threads::Threads)
 target_compile_definitions(sparsetrain_internals INTERFACE SPARSETRAIN_VERSION="${PROJECT_VERSION}")
 
 file(GLOB predict_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-  base/*.cpp model/*.cpp serve/*.cpp data/encoding.cpp data/id_list.cpp)
+  base/*.cpp model/*.cpp serve/*.cpp encoding/*.cpp)
 set(predict_links fmt::fmt hwy::hwy Threads::Threads)
 set(header_libraries sparsetrain_internals nlohmann_json::nlohmann_json PkgConfig::xxhash)
 add_library(sparsetrain_predict_objects OBJECT EXCLUDE_FROM_ALL ${predict_sources})
@@ -19,9 +19,8 @@ if(NOT SPARSETRAIN_TRAINING)
 endif()
 
 file(GLOB training_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-  api/*.cpp backend/*.cpp backend/cpu/*.cpp data/*.cpp io/*.cpp io/text/*.cpp reference/*.cpp
-  stream/*.cpp train/*.cpp)
-list(REMOVE_ITEM training_sources ${predict_sources})
+  api/*.cpp backend/cpu/*.cpp dataset/*.cpp distributed/*.cpp engine/*.cpp fit/*.cpp hardware/*.cpp
+  io/*.cpp io/bytes/*.cpp io/formats/*.cpp metrics/*.cpp reference/*.cpp sparse/*.cpp)
 add_library(sparsetrain_training_objects OBJECT EXCLUDE_FROM_ALL ${training_sources})
 target_link_libraries(sparsetrain_training_objects PRIVATE
   ${header_libraries} ${predict_links} sparsetrain_codecs Eigen3::Eigen PkgConfig::libzip)
@@ -41,5 +40,5 @@ if(SPARSETRAIN_NVCC)
   add_subdirectory(backend/cuda)
 endif()
 if(SPARSETRAIN_MPI)
-  add_subdirectory(backend/mpi)
+  add_subdirectory(distributed/mpi)
 endif()

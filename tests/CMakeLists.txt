@@ -8,13 +8,13 @@ if(SPARSETRAIN_SANITIZE)
   set_source_files_properties(support/float64_run.cpp PROPERTIES COMPILE_FLAGS ${eigen_options})
 endif()
 
-set(engine_tests train/engine_test.cpp train/features_test.cpp train/scoring_test.cpp)
+set(engine_tests engine/engine_test.cpp engine/scoring_test.cpp engine/variants_test.cpp)
 add_library(engine_suite OBJECT ${engine_tests})
 target_link_libraries(engine_suite PUBLIC test_support)
 
 file(GLOB library_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-  api/*.cpp backend/*.cpp base/*.cpp data/*.cpp io/*.cpp model/*.cpp reference/*.cpp serve/*.cpp serve/*.c
-  stream/*.cpp train/*.cpp)
+  api/*.cpp backend/*.cpp base/*.cpp dataset/*.cpp engine/*.cpp io/*.cpp model/*.cpp reference/*.cpp
+  serve/*.cpp serve/*.c)
 set(allocation_tests ${library_tests})
 list(FILTER allocation_tests INCLUDE REGEX allocation_test)
 list(REMOVE_ITEM library_tests ${allocation_tests} ${engine_tests})

@@ -8,7 +8,7 @@
 
 namespace sparsetrain {
 
-class Team;
+class ProcessGroup;
 
 /// This process's place among the ranks that mpirun or srun started. Copies share it, and the last
 /// one's destructor waits for all ranks. One thread uses it at a time. See docs/hosts.md.
@@ -40,10 +40,10 @@ class Ranks {
   /// throw one error, which names the rank unless it was the same everywhere.
   void together(const std::function<void()>& work) const;
 
-  Team& team() const { return *team_; }  ///< Internal.
+  ProcessGroup& group() const { return *group_; }  ///< Internal.
 
  private:
-  std::shared_ptr<Team> team_;
+  std::shared_ptr<ProcessGroup> group_;
 };
 
 }  // namespace sparsetrain

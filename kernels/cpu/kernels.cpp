@@ -25,7 +25,7 @@ namespace {
 
 #include "kernels/math/rules-inl.h"
 
-#include "kernels/cpu/endings-inl.h"
+#include "kernels/cpu/epilogue-inl.h"
 #include "kernels/cpu/lines-inl.h"
 #include "kernels/cpu/rows-inl.h"
 #include "kernels/cpu/update-inl.h"

@@ -15,7 +15,7 @@
 namespace sparsetrain::cpu {
 
 /// Sparse lines: the rows of a batch, indexed by table slot, or its columns, indexed by row.
-struct Lines {
+struct CsrView {
   const Index* starts;  ///< [count + 1] positions in `entries`
   const Entry* entries;
   Index count;
@@ -26,7 +26,7 @@ inline constexpr Index kLongIdle = 255;
 
 /// A batch's non-zeros, grouped by the row of the table that they touch.
 struct Columns {
-  Lines lines;
+  CsrView lines;
   const std::int32_t* slots;  ///< [lines.count]
 
   // Where the table has idle rows.
@@ -94,11 +94,11 @@ struct Logits {
   const float* values;  ///< [rows, width]
   Index width;
   Objective objective;
-  Lines targets;
+  CsrView targets;
   const float* weights;  ///< [rows]
   float delta_scale;     ///< the loss scale / the real rows of the global batch
   float* deltas;         ///< [rows, width]; may be null, or `values`
-  Tally* tallies;        ///< [rows]
+  LossStats* all_stats;  ///< [rows]
 };
 
 struct Kernels {
@@ -109,10 +109,10 @@ struct Kernels {
                       const StepState& state);
 
   /// A block of the outputs, of any size, from sparse rows times a table that lacks no drift.
-  void (*sparse_forward)(Lines rows, Block block, const RowTable& table, const Outputs& outputs);
+  void (*sparse_forward)(CsrView rows, Block block, const RowTable& table, const Outputs& outputs);
 
   /// The same for whole rows, from a table whose rows catch up as they are read and do not change.
-  void (*drifting_forward)(Lines rows, Range run, const RowTable& table, const StepState& state,
+  void (*drifting_forward)(CsrView rows, Range run, const RowTable& table, const StepState& state,
                            const Outputs& outputs);
 
   /// Turns bare sums into outputs. They may share their memory.

@@ -10,7 +10,7 @@ struct LossRow {
   float* deltas;  ///< may be null, or `logits`
 };
 
-Tally softmax_loss(const Objective& objective, const LossRow& row) {
+LossStats softmax_loss(const Objective& objective, const LossRow& row) {
   const float largest = largest_of(row.logits, row.width);
   const float kept = 1 - objective.smoothing;
   const float floor = objective.target_floor(row.width);
@@ -70,13 +70,13 @@ class LogTotal {
 
 /// For any other loss. `dense` is kBlockColumns zeros, which hold a run of the targets meanwhile.
 template <bool kRegression>
-Tally separate_losses(Objective objective, const LossRow& row, float* dense) {
+LossStats separate_losses(Objective objective, const LossRow& row, float* dense) {
   const float share = objective.output_share(row.width);
   const float floor = objective.target_floor(row.width);
   const float delta_scale = row.delta_scale * share;
   const bool positive = row.targets != row.targets_end && row.targets->value > 0.5F;
-  Tally tally{.correct = !kRegression && row.width == 1 &&
-                         (row.logits[0] + objective.logit_offset > 0) == positive};
+  LossStats stats{.correct = !kRegression && row.width == 1 &&
+                             (row.logits[0] + objective.logit_offset > 0) == positive};
   const Entry* next = row.targets;
   for (Index first = 0; first < row.width; first += kBlockColumns) {
     const Index count = std::min(kBlockColumns, row.width - first);
@@ -112,13 +112,13 @@ Tally separate_losses(Objective objective, const LossRow& row, float* dense) {
       if (deltas != nullptr) hn::StoreU(slope * hn::Set(d, delta_scale), d, deltas + first + i);
     });
     for (; begin != next; ++begin) dense[begin->index - first] = 0;
-    tally.loss += share * (loss.get() + (kRegression ? 0 : logs.get()));
+    stats.loss += share * (loss.get() + (kRegression ? 0 : logs.get()));
     if constexpr (kRegression) {
-      tally.squared_error += share * squares.get();
-      tally.absolute_error += share * sizes.get();
+      stats.squared_error += share * squares.get();
+      stats.absolute_error += share * sizes.get();
     }
   }
-  return tally;
+  return stats;
 }
 
 void losses(Range rows, const Logits& logits) {
@@ -131,12 +131,12 @@ void losses(Range rows, const Logits& logits) {
                       logits.targets.entries + logits.targets.starts[i + 1],
                       logits.delta_scale * logits.weights[i],
                       logits.deltas == nullptr ? nullptr : logits.deltas + i * logits.width};
-    Tally tally = objective.is_softmax()      ? softmax_loss(objective, row)
-                  : objective.is_regression() ? separate_losses<true>(objective, row, dense)
-                                              : separate_losses<false>(objective, row, dense);
-    tally.rows = 1;
-    tally.loss *= logits.weights[i];
-    logits.tallies[i] = tally;
+    LossStats stats = objective.is_softmax()      ? softmax_loss(objective, row)
+                      : objective.is_regression() ? separate_losses<true>(objective, row, dense)
+                                                  : separate_losses<false>(objective, row, dense);
+    stats.rows = 1;
+    stats.loss *= logits.weights[i];
+    logits.all_stats[i] = stats;
   }
 }
 

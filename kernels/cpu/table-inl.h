@@ -68,7 +68,7 @@ void settle_rows(const std::int32_t* slots, Index count, const RowTable& shared_
   }
 }
 
-void sparse_forward(Lines rows, Block block, const RowTable& table, const Outputs& outputs) {
+void sparse_forward(CsrView rows, Block block, const RowTable& table, const Outputs& outputs) {
   const DenseRows weights{table.weights + block.first_column, table.stride};
   const Entry* end = rows.entries + rows.starts[block.first_row + block.rows];
   constexpr Index kEntriesAhead = 32;
@@ -87,7 +87,7 @@ void sparse_forward(Lines rows, Block block, const RowTable& table, const Output
   }
 }
 
-void drifting_forward(Lines rows, Range run, const RowTable& shared_table,
+void drifting_forward(CsrView rows, Range run, const RowTable& shared_table,
                       const StepState& shared_state, const Outputs& outputs) {
   const RowTable table = shared_table;
   const StepState state = shared_state;

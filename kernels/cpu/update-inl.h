@@ -3,11 +3,12 @@
 /// Where in each of the three arrays the update will soon be.
 using Coming = std::array<Index, 3>;
 
-HWY_NOINLINE void update_by_any_rule(const RowTable& shared_table, const Rule& shared_rule,
-                                     Index offset, const float* gradients, Index count, Index next,
-                                     Gap missed, Gap coming) {
+HWY_NOINLINE void update_by_any_rule(const RowTable& shared_table,
+                                     const OptimizerParams& shared_rule, Index offset,
+                                     const float* gradients, Index count, Index next, Gap missed,
+                                     Gap coming) {
   const RowTable table = shared_table;
-  const Rule rule = shared_rule;
+  const OptimizerParams rule = shared_rule;
   for_each_vector(count, [=](auto d, Index i) SPARSETRAIN_LANES {
     const auto store = [=](auto values, float* array) SPARSETRAIN_LANES {
       if (array == nullptr) return;
@@ -28,14 +29,14 @@ HWY_NOINLINE void update_by_any_rule(const RowTable& shared_table, const Rule& s
 /// Updates `count` floats from `offset` on, and meanwhile asks for as many from `next` on. Where
 /// rows lie idle, the moments first decay by `missed`, and the weights then drift by `coming`.
 template <bool kIdleRows>
-HWY_INLINE void update_floats(const RowTable& table, const Rule& shared_rule, Index offset,
-                              const float* gradients, Index count, Coming next, Gap missed = {},
-                              Gap coming = {}) {
+HWY_INLINE void update_floats(const RowTable& table, const OptimizerParams& shared_rule,
+                              Index offset, const float* gradients, Index count, Coming next,
+                              Gap missed = {}, Gap coming = {}) {
   if (!shared_rule.is_plain_adam) {
     return update_by_any_rule(table, shared_rule, offset, gradients, count, next[0], missed,
                               coming);
   }
-  const Rule rule = shared_rule;
+  const OptimizerParams rule = shared_rule;
   float* const weights = table.weights;
   float* const firsts = table.first_moments;
   float* const seconds = table.second_moments;
@@ -69,7 +70,7 @@ HWY_INLINE void finish_gradients(const Destination& destination, Index row, Inde
                        {next, next, next});
 }
 
-HWY_NOINLINE void add_measure(const RowTable& table, const Rule& rule, Index offset,
+HWY_NOINLINE void add_measure(const RowTable& table, const OptimizerParams& rule, Index offset,
                               const float* gradients, Index count, Measure& measure) {
   const Penalty penalty = table.penalty;
   // Without a penalty, a wide table's rows need not be fetched.

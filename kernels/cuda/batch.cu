@@ -39,7 +39,7 @@ __global__ void find_rows_kernel(Selection selection, BatchGroup group, GroupScr
 __global__ void copy_rows_kernel(Selection selection, BatchGroup group, GroupScratch scratch) {
   for_each_line(group.row_starts[group.rows()], [&](Index k) {
     const std::int32_t i = row_of_entry(group, k);
-    const RowSource row = scratch.sources[i];
+    const SelectedRow row = scratch.sources[i];
     const Index source = row.offset + k - group.row_starts[i];
     const std::int32_t id = selection.features.indices[source];
     group.row_entries[k] = {id, scalar::input_value(id, selection.features.values[source],
@@ -128,7 +128,7 @@ __global__ void take_batch_kernel(BatchGroup group, std::int32_t index, BatchCou
   });
 }
 
-__global__ void pad_to_csr_kernel(Lines lines, FixedCsr csr) {
+__global__ void pad_to_csr_kernel(CsrView lines, FixedCsr csr) {
   const std::int32_t count = *lines.count;
   const std::int32_t first = lines.starts[0];
   const std::int32_t used = lines.starts[count] - first;
@@ -181,7 +181,7 @@ cudaError_t take_batch(Launch launch, const BatchGroup& group, std::int32_t inde
              take_batch_kernel, group, index, counts, batch);
 }
 
-cudaError_t pad_to_csr(Launch launch, const Lines& lines, const FixedCsr& csr) {
+cudaError_t pad_to_csr(Launch launch, const CsrView& lines, const FixedCsr& csr) {
   return run(launch, grid_for(launch, std::max(csr.rows, csr.nonzeros)), pad_to_csr_kernel, lines,
              csr);
 }

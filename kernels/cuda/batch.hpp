@@ -18,7 +18,7 @@ struct BatchCounts {
 };
 
 /// Sparse lines: the rows of a shard, indexed by table slot, or a batch's columns, indexed by row.
-struct Lines {
+struct CsrView {
   const std::int32_t* starts;  ///< [most + 1] positions in `entries`
   const Entry* entries;
   const std::int32_t* count;
@@ -55,11 +55,11 @@ struct Batch {
   std::int32_t* slots;          ///< [most_columns]
   std::int32_t* last_steps;     ///< [most_columns] of those slots, before the update
 
-  constexpr Lines shard() const {
+  constexpr CsrView shard() const {
     return {row_starts + first_own, row_entries, &counts->own_rows, shard_rows};
   }
-  constexpr Lines all_rows() const { return {row_starts, row_entries, &counts->real_rows, rows}; }
-  constexpr Lines columns() const {
+  constexpr CsrView all_rows() const { return {row_starts, row_entries, &counts->real_rows, rows}; }
+  constexpr CsrView columns() const {
     return {column_starts, column_entries, &counts->columns, most_columns};
   }
 };
@@ -117,7 +117,7 @@ struct Selection {
 };
 
 /// How a selected row's entries are found and changed.
-struct RowSource {
+struct SelectedRow {
   Index offset;
   std::uint64_t dropout_key;
   float scale;
@@ -125,7 +125,7 @@ struct RowSource {
 
 /// What preparing a group needs for a moment.
 struct GroupScratch {
-  RowSource* sources;     ///< [rows]
+  SelectedRow* sources;   ///< [rows]
   std::int32_t* lengths;  ///< [rows + 1]
   std::uint32_t* keys;    ///< [capacity]
   Entry* pairs;           ///< [capacity]
@@ -162,6 +162,6 @@ struct FixedCsr {
   float* values;
 };
 
-cudaError_t pad_to_csr(Launch launch, const Lines& lines, const FixedCsr& csr);
+cudaError_t pad_to_csr(Launch launch, const CsrView& lines, const FixedCsr& csr);
 
 }  // namespace sparsetrain::cuda

@@ -73,7 +73,7 @@ struct Normed {
   BatchStatistics statistics;
 };
 
-/// RowStep::kNormalize. The outputs' bias is beta.
+/// Op::kNormalize. The outputs' bias is beta.
 cudaError_t normalize(Launch launch, const Normed& norm, const Outputs& outputs);
 cudaError_t denormalize(Launch launch, const Normed& norm, const Deltas& deltas);
 
@@ -92,8 +92,8 @@ struct Logits {
   const BatchCounts* counts;
   const StepState* state;
   Targets targets;
-  Deltas deltas;   ///< zero for padding; may be null, or the logits' own memory
-  Tally* tallies;  ///< [rows] one for each place in the shard, so no sum is needed
+  Deltas deltas;         ///< zero for padding; may be null, or the logits' own memory
+  LossStats* all_stats;  ///< [rows] one for each place in the shard, so no sum is needed
 };
 
 /// Tallies the real rows' losses. It leaves the logits with their bias, unless deltas replace them.
@@ -120,8 +120,8 @@ cudaError_t make_probabilities(Launch launch, const Logits& logits);
 
 /// Outputs from sparse rows times the table, whose idle rows catch up as they are read. The rows'
 /// mean length chooses the kernel, and changes no bit.
-cudaError_t gather_rows(Launch launch, const Lines& rows, Index mean_length, const RowTable& table,
-                        const Outputs& outputs);
+cudaError_t gather_rows(Launch launch, const CsrView& rows, Index mean_length,
+                        const RowTable& table, const Outputs& outputs);
 
 /// For cuSPARSE, brings the weights of the batch's columns up to date in place. update_table() must
 /// follow.
@@ -187,8 +187,8 @@ cudaError_t measure_penalty(Launch launch, const ChosenRows& rows, Measuring mea
 /// Adds up the first `count` parts.
 cudaError_t add_parts(Launch launch, Measuring measuring, Index count);
 
-cudaError_t judge(Launch launch, StepState* state, const Measure* measures, int count,
-                  const BatchCounts* counts);
+cudaError_t clip_and_check(Launch launch, StepState* state, const Measure* measures, int count,
+                           const BatchCounts* counts);
 cudaError_t update(Launch launch, const RowTable& flat, const float* gradients,
                    const StepState* state);
 cudaError_t advance(Launch launch, StepState* state);

@@ -1,8 +1,8 @@
 // Losses, their tallies and the last layer's deltas, and probabilities. A row is read once, or
 // twice under a softmax, and written once; its targets are never made dense.
 
-#include "kernels/cuda/endings.cuh"
-#include "kernels/cuda/teams.cuh"
+#include "kernels/cuda/epilogue.cuh"
+#include "kernels/cuda/row_groups.cuh"
 
 namespace sparsetrain::cuda {
 namespace {
@@ -94,12 +94,12 @@ __device__ __forceinline__ void for_each_output(const Logits& logits, Index row,
 }
 
 /// Its loss has yet to be weighted.
-__device__ __forceinline__ void add_to_tally(const Logits& logits, Index row, Tally tally) {
+__device__ __forceinline__ void add_to_stats(const Logits& logits, Index row, LossStats stats) {
   if (threadIdx.x != 0) return;
-  tally.rows = 1;
-  tally.loss *= weight_of(logits, row);
-  if (!(std::fabs(tally.loss) < INFINITY)) tally.diverged_at = logits.state->batches_done;
-  logits.tallies[row] += tally;
+  stats.rows = 1;
+  stats.loss *= weight_of(logits, row);
+  if (!(std::fabs(stats.loss) < INFINITY)) stats.diverged_at = logits.state->batches_done;
+  logits.all_stats[row] += stats;
 }
 
 struct Softmax {
@@ -119,8 +119,8 @@ __device__ __forceinline__ Softmax softmax_of(const Logits& logits, Index row) {
     if (own.value != before) total *= scalar::exp_of(before - own.value);
     for (const float logit : values.at) total += scalar::exp_of(logit - own.value);
   });
-  const Largest largest = team_largest(own);
-  return {largest, team_sum(total * scalar::exp_of(own.value - largest.value))};
+  const Largest largest = row_group_largest(own);
+  return {largest, row_group_sum(total * scalar::exp_of(own.value - largest.value))};
 }
 
 template <int kN>
@@ -134,8 +134,8 @@ __device__ __forceinline__ void take_softmax_loss(const Logits& logits, Index ro
     label.take({target, logits.targets.indices[targets.begin + k]});
     mass += target;
   });
-  label = team_largest(label);
-  mass = team_sum(mass) * (1 - objective.smoothing) + objective.smoothing;
+  label = row_group_largest(label);
+  mass = row_group_sum(mass) * (1 - objective.smoothing) + objective.smoothing;
 
   const Softmax softmax = softmax_of<kN>(logits, row);
   const float share = mass / softmax.total;
@@ -144,9 +144,10 @@ __device__ __forceinline__ void take_softmax_loss(const Logits& logits, Index ro
     shortfall += target * (softmax.largest.value - logit);
     return share * scalar::exp_of(logit - softmax.largest.value) - target;
   });
-  add_to_tally(logits, row,
-               {.loss = scalar::softmax_cross_entropy(mass, team_sum(shortfall), softmax.total),
-                .correct = softmax.largest.column == label.column});
+  add_to_stats(
+      logits, row,
+      {.loss = scalar::softmax_cross_entropy(mass, row_group_sum(shortfall), softmax.total),
+       .correct = softmax.largest.column == label.column});
 }
 
 template <int kN>
@@ -164,14 +165,14 @@ __device__ __forceinline__ void take_output_losses(const Logits& logits, Index r
     correct = (logit + objective.logit_offset > 0) == (target > 0.5F);
     return slope;
   });
-  Tally tally{.loss = team_sum(loss)};
+  LossStats stats{.loss = row_group_sum(loss)};
   if (objective.is_regression()) {
-    tally.squared_error = team_sum(squares) * objective.output_share(logits.width);
-    tally.absolute_error = team_sum(distances) * objective.output_share(logits.width);
+    stats.squared_error = row_group_sum(squares) * objective.output_share(logits.width);
+    stats.absolute_error = row_group_sum(distances) * objective.output_share(logits.width);
   } else {
-    tally.correct = logits.width == 1 && correct;
+    stats.correct = logits.width == 1 && correct;
   }
-  add_to_tally(logits, row, tally);
+  add_to_stats(logits, row, stats);
 }
 
 template <int kN, bool kSoftmax>
@@ -181,7 +182,7 @@ __device__ __forceinline__ void take_row_loss(const Logits& logits, Index row) {
 }
 
 template <int kN, bool kSoftmax>
-SPARSETRAIN_TEAM_KERNEL loss_kernel(Logits logits) {
+SPARSETRAIN_ROW_GROUP_KERNEL loss_kernel(Logits logits) {
   for_each_line(logits.rows, [&](Index row) { take_row_loss<kN, kSoftmax>(logits, row); });
 }
 
@@ -216,7 +217,7 @@ __device__ __forceinline__ void multiply_forward(const NarrowLayer& layer, const
     }
   });
   for_each_narrow_output(layer, [&](int output) {
-    const float sum = team_sum(sums[output]);
+    const float sum = row_group_sum(sums[output]);
     if (threadIdx.x == output % blockDim.x) logits.values[row * logits.width + output] = sum;
   });
 }
@@ -236,20 +237,20 @@ __device__ __forceinline__ void multiply_back(const NarrowLayer& layer, const Lo
   });
 }
 
-/// The team is as wide as suits the layer's inputs.
+/// The row group is as wide as suits the layer's inputs.
 template <int kN, bool kSoftmax>
-__global__ void __launch_bounds__(kLargestTeam, 1)
+__global__ void __launch_bounds__(kLargestRowGroup, 1)
     narrow_layer_kernel(NarrowLayer layer, Logits logits) {
   for_each_line(logits.rows, [&](Index row) {
     multiply_forward<kN>(layer, logits, row);
     take_row_loss<1, kSoftmax>(logits, row);
-    sync_team();
+    sync_row_group();
     multiply_back<kN>(layer, logits, row);
   });
 }
 
 template <int kN>
-SPARSETRAIN_TEAM_KERNEL probabilities_kernel(Logits logits) {
+SPARSETRAIN_ROW_GROUP_KERNEL probabilities_kernel(Logits logits) {
   const bool is_softmax = logits.objective.is_softmax();
   for_each_line(logits.counts->own_rows, [&](Index row) {
     const Softmax softmax = is_softmax ? softmax_of<kN>(logits, row) : Softmax{};
@@ -270,7 +271,7 @@ SPARSETRAIN_TEAM_KERNEL probabilities_kernel(Logits logits) {
 cudaError_t take_loss(Launch launch, const Logits& logits) {
   return with_pack_size(logits.width, [&](auto n) {
     constexpr int kN = decltype(n)::value;
-    return run(launch, grid_of_teams(launch, logits.rows, logits.width / kN),
+    return run(launch, grid_of_row_groups(launch, logits.rows, logits.width / kN),
                logits.objective.is_softmax() ? loss_kernel<kN, true> : loss_kernel<kN, false>,
                logits);
   });
@@ -279,7 +280,7 @@ cudaError_t take_loss(Launch launch, const Logits& logits) {
 cudaError_t train_narrow_layer(Launch launch, const NarrowLayer& layer, const Logits& logits) {
   return with_pack_size(layer.inputs.width, [&](auto n) {
     constexpr int kN = decltype(n)::value;
-    return run(launch, grid_of_teams(launch, logits.rows, layer.inputs.width / kN),
+    return run(launch, grid_of_row_groups(launch, logits.rows, layer.inputs.width / kN),
                logits.objective.is_softmax() ? narrow_layer_kernel<kN, true>
                                              : narrow_layer_kernel<kN, false>,
                layer, logits);
@@ -288,7 +289,7 @@ cudaError_t train_narrow_layer(Launch launch, const NarrowLayer& layer, const Lo
 
 cudaError_t make_probabilities(Launch launch, const Logits& logits) {
   return with_pack_size(logits.width, [&](auto n) {
-    return run(launch, grid_of_teams(launch, logits.rows, logits.width / n),
+    return run(launch, grid_of_row_groups(launch, logits.rows, logits.width / n),
                probabilities_kernel<decltype(n)::value>, logits);
   });
 }

@@ -1,14 +1,14 @@
 // Layer and batch normalisation.
 
-#include "kernels/cuda/endings.cuh"
-#include "kernels/cuda/teams.cuh"
+#include "kernels/cuda/epilogue.cuh"
+#include "kernels/cuda/row_groups.cuh"
 
 namespace sparsetrain::cuda {
 namespace {
 
 template <int kN>
-__device__ __forceinline__ Pack<kN> load_cell(const Normed& norm, const float* matrix, Index row,
-                                              Index column) {
+__device__ __forceinline__ Pack<kN> load_param(const Normed& norm, const float* matrix, Index row,
+                                               Index column) {
   return Pack<kN>::load(matrix + row * norm.width + column);
 }
 
@@ -27,22 +27,22 @@ __device__ __forceinline__ void store_normalized(const Normed& norm, const Outpu
 }
 
 template <int kN>
-SPARSETRAIN_TEAM_KERNEL normalize_rows_kernel(Normed norm, Outputs outputs) {
+SPARSETRAIN_ROW_GROUP_KERNEL normalize_rows_kernel(Normed norm, Outputs outputs) {
   const auto width = static_cast<float>(norm.width);
   for_each_line(norm.rows, [&](Index row) {
     const auto sums_at = [&](Index column) {
-      return load_cell<kN>(norm, norm.normalized, row, column);
+      return load_param<kN>(norm, norm.normalized, row, column);
     };
     float total = 0;
     for_each_column<kN>(norm.width, [&](Index column) {
       for (const float sum : sums_at(column).at) total += sum;
     });
-    const float mean = team_sum(total) / width;
+    const float mean = row_group_sum(total) / width;
     float squares = 0;
     for_each_column<kN>(norm.width, [&](Index column) {
       for (const float sum : sums_at(column).at) squares += (sum - mean) * (sum - mean);
     });
-    const float inverse = scalar::inverse_deviation(team_sum(squares) / width);
+    const float inverse = scalar::inverse_deviation(row_group_sum(squares) / width);
     if (threadIdx.x == 0) norm.inverses[row] = inverse;
     for_each_column<kN>(norm.width, [&](Index column) {
       Pack<kN> values = sums_at(column);
@@ -53,28 +53,28 @@ SPARSETRAIN_TEAM_KERNEL normalize_rows_kernel(Normed norm, Outputs outputs) {
 }
 
 template <int kN>
-SPARSETRAIN_TEAM_KERNEL denormalize_rows_kernel(Normed norm, Deltas to) {
+SPARSETRAIN_ROW_GROUP_KERNEL denormalize_rows_kernel(Normed norm, Deltas to) {
   const auto width = static_cast<float>(norm.width);
   for_each_line(norm.rows, [&](Index row) {
     const auto deltas_at = [&](Index column) {
-      return times_gamma(norm, column, load_cell<kN>(norm, norm.deltas, row, column));
+      return times_gamma(norm, column, load_param<kN>(norm, norm.deltas, row, column));
     };
     float total = 0;
     float products = 0;
     for_each_column<kN>(norm.width, [&](Index column) {
       const Pack<kN> deltas = deltas_at(column);
-      const Pack<kN> normalized = load_cell<kN>(norm, norm.normalized, row, column);
+      const Pack<kN> normalized = load_param<kN>(norm, norm.normalized, row, column);
       for (int i = 0; i < kN; ++i) {
         total += deltas.at[i];
         products += deltas.at[i] * normalized.at[i];
       }
     });
-    const float mean = team_sum(total) / width;
-    const float mean_product = team_sum(products) / width;
+    const float mean = row_group_sum(total) / width;
+    const float mean_product = row_group_sum(products) / width;
     const float inverse = norm.inverses[row];
     for_each_column<kN>(norm.width, [&](Index column) {
       Pack<kN> deltas = deltas_at(column);
-      const Pack<kN> normalized = load_cell<kN>(norm, norm.normalized, row, column);
+      const Pack<kN> normalized = load_param<kN>(norm, norm.normalized, row, column);
       for (int i = 0; i < kN; ++i) {
         deltas.at[i] =
             scalar::through_norm(deltas.at[i], normalized.at[i], mean, mean_product, inverse);
@@ -88,10 +88,10 @@ SPARSETRAIN_TEAM_KERNEL denormalize_rows_kernel(Normed norm, Deltas to) {
 // spoil a gradient. So it is given the mean.
 template <int kN>
 __global__ void normalize_columns_kernel(Normed norm, Outputs outputs) {
-  for_each_cell<kN>(norm.rows, norm.width, [&](Index row, Index column) {
+  for_each_param<kN>(norm.rows, norm.width, [&](Index row, Index column) {
     Pack<kN> values{};
     if (row < norm.counts->own_rows) {
-      values = load_cell<kN>(norm, norm.normalized, row, column);
+      values = load_param<kN>(norm, norm.normalized, row, column);
       const Pack<kN> means = Pack<kN>::load(norm.statistics.means + column);
       const Pack<kN> variances = Pack<kN>::load(norm.statistics.variances + column);
       for (int i = 0; i < kN; ++i) {
@@ -104,10 +104,10 @@ __global__ void normalize_columns_kernel(Normed norm, Outputs outputs) {
 
 template <int kN>
 __global__ void denormalize_columns_kernel(Normed norm, Deltas to) {
-  for_each_cell<kN>(norm.rows, norm.width, [&](Index row, Index column) {
+  for_each_param<kN>(norm.rows, norm.width, [&](Index row, Index column) {
     if (row >= norm.counts->own_rows) return store_deltas(to, norm.width, row, column, Pack<kN>{});
-    Pack<kN> deltas = load_cell<kN>(norm, norm.deltas, row, column);
-    const Pack<kN> normalized = load_cell<kN>(norm, norm.normalized, row, column);
+    Pack<kN> deltas = load_param<kN>(norm, norm.deltas, row, column);
+    const Pack<kN> normalized = load_param<kN>(norm, norm.normalized, row, column);
     const Pack<kN> means = Pack<kN>::load(norm.statistics.mean_deltas + column);
     const Pack<kN> products = Pack<kN>::load(norm.statistics.mean_products + column);
     const Pack<kN> variances = Pack<kN>::load(norm.statistics.variances + column);
@@ -132,7 +132,7 @@ __global__ void sum_columns_kernel(Normed norm, Direction direction, float* firs
   const float* terms = forward ? norm.normalized : norm.deltas;
 
   Pack<kN> first = sum_down<kN>(
-      rows, [&](Index row) { return load_cell<kN>(norm, terms, row, column); }, threads);
+      rows, [&](Index row) { return load_param<kN>(norm, terms, row, column); }, threads);
   if (forward && rows > 0) {
     for (float& sum : first.at) sum /= static_cast<float>(rows);
   }
@@ -140,9 +140,9 @@ __global__ void sum_columns_kernel(Normed norm, Direction direction, float* firs
   __syncthreads();
   const Pack<kN> mean = means[threadIdx.x];
   const auto product = [&](Index row) {
-    Pack<kN> values = load_cell<kN>(norm, norm.normalized, row, column);
+    Pack<kN> values = load_param<kN>(norm, norm.normalized, row, column);
     if (forward) values.add(-1, mean);
-    const Pack<kN> factors = forward ? values : load_cell<kN>(norm, norm.deltas, row, column);
+    const Pack<kN> factors = forward ? values : load_param<kN>(norm, norm.deltas, row, column);
     for (int i = 0; i < kN; ++i) values.at[i] *= factors.at[i];
     return values;
   };
@@ -159,7 +159,7 @@ __global__ void merge_columns_kernel(Normed norm, Direction direction) {
 }
 
 Grid grid_of_norm(Launch launch, const Normed& norm, Index units) {
-  return norm.kind == Norm::kLayer ? grid_of_teams(launch, norm.rows, units)
+  return norm.kind == Norm::kLayer ? grid_of_row_groups(launch, norm.rows, units)
                                    : grid_for(launch, norm.rows, units);
 }
 

@@ -1,6 +1,6 @@
 // Measuring and applying stored gradients, and the bookkeeping between steps.
 
-#include "kernels/cuda/cells.cuh"
+#include "kernels/cuda/param_state.cuh"
 
 namespace sparsetrain::cuda {
 namespace {
@@ -20,7 +20,7 @@ template <int kN>
 __global__ void penalty_kernel(ChosenRows rows, Measure* parts) {
   const RowTable& table = rows.table;
   Measure part;
-  for_each_cell<kN>(rows.count, table.width, [&](Index row, Index column) {
+  for_each_param<kN>(rows.count, table.width, [&](Index row, Index column) {
     const Pack<kN> weights = Pack<kN>::load(rows.weights(row) + column);
     for (const float weight : weights.at) part.penalty += scalar::penalty_of(table.penalty, weight);
   });
@@ -38,18 +38,18 @@ __global__ void add_parts_kernel(Measuring measuring, Index count) {
 }
 
 /// One thread.
-__global__ void judge_kernel(StepState* state, const Measure* measures, int count,
-                             const BatchCounts* counts) {
-  judge_step(*state, measures, count, counts->real_rows);
+__global__ void clip_and_check_kernel(StepState* state, const Measure* measures, int count,
+                                      const BatchCounts* counts) {
+  clip_and_check_step(*state, measures, count, counts->real_rows);
 }
 
 template <int kN>
 __global__ void update_kernel(RowTable flat, const float* gradients, const StepState* state) {
-  const Rule rule = state->rule;
+  const OptimizerParams rule = state->rule;
   for_each_line(flat.width / kN, [&](Index i) {
-    Cell<kN> cell = Cell<kN>::load(flat, i * kN);
-    cell.step(rule, flat.penalty, Pack<kN>::load(gradients + i * kN));
-    cell.store(flat, i * kN);
+    ParamState<kN> param = ParamState<kN>::load(flat, i * kN);
+    param.step(rule, flat.penalty, Pack<kN>::load(gradients + i * kN));
+    param.store(flat, i * kN);
   });
 }
 
@@ -86,9 +86,9 @@ cudaError_t add_parts(Launch launch, Measuring measuring, Index count) {
   return run(launch, grid_for(launch, 1), add_parts_kernel, measuring, count);
 }
 
-cudaError_t judge(Launch launch, StepState* state, const Measure* measures, int count,
-                  const BatchCounts* counts) {
-  return run(launch, Grid{}, judge_kernel, state, measures, count, counts);
+cudaError_t clip_and_check(Launch launch, StepState* state, const Measure* measures, int count,
+                           const BatchCounts* counts) {
+  return run(launch, Grid{}, clip_and_check_kernel, state, measures, count, counts);
 }
 
 cudaError_t update(Launch launch, const RowTable& flat, const float* gradients,

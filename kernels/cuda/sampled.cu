@@ -1,6 +1,6 @@
 // Moves the candidates of sampled softmax between their tables and the last layer.
 
-#include "kernels/cuda/cells.cuh"
+#include "kernels/cuda/param_state.cuh"
 
 namespace sparsetrain::cuda {
 namespace {
@@ -14,7 +14,7 @@ __device__ __forceinline__ Entry candidate_at(const SampledRows& rows, Index lin
 template <int kN>
 __global__ void gather_outputs_kernel(SampledRows rows, float* weights, float* bias) {
   const Index inputs = rows.weights.width;
-  for_each_cell<kN>(rows.count, inputs, [&](Index line, Index column) {
+  for_each_param<kN>(rows.count, inputs, [&](Index line, Index column) {
     const Entry candidate = candidate_at(rows, line);
     const Index id = candidate.index;
     (id < 0 ? Pack<kN>{} : caught_up<kN>(rows.weights, *rows.state, id, column))
@@ -30,11 +30,11 @@ __device__ __forceinline__ void update_idle_row(const RowTable& table, const Ste
                                                 Index id, Index column, std::int32_t last_step,
                                                 const float* gradients) {
   const Index offset = id * table.stride + column;
-  Cell<kN> cell = Cell<kN>::load(table, offset);
-  if (state.has_drifted(last_step)) cell.drift(state, last_step);
-  cell.decay(state, last_step);
-  cell.step(state.rule, table.penalty, Pack<kN>::load(gradients + column));
-  cell.store(table, offset);
+  ParamState<kN> param = ParamState<kN>::load(table, offset);
+  if (state.has_drifted(last_step)) param.drift(state, last_step);
+  param.decay(state, last_step);
+  param.step(state.rule, table.penalty, Pack<kN>::load(gradients + column));
+  param.store(table, offset);
   if (column == 0) table.last_steps[id] = written_step(state);
 }
 
@@ -42,7 +42,7 @@ template <int kN>
 __global__ void update_outputs_kernel(SampledRows rows, const float* weight_gradients,
                                       const float* bias_gradients) {
   const Index inputs = rows.weights.width;
-  for_each_cell<kN>(rows.count, inputs, [&](Index line, Index column) {
+  for_each_param<kN>(rows.count, inputs, [&](Index line, Index column) {
     const Index id = candidate_at(rows, line).index;
     if (id < 0) return;
     update_idle_row<kN>(rows.weights, *rows.state, id, column, rows.last_steps[line],

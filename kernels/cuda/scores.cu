@@ -1,6 +1,6 @@
 #include "kernels/cuda/scores.hpp"
 
-#include "kernels/cuda/teams.cuh"
+#include "kernels/cuda/row_groups.cuh"
 
 // After the CUDA qualifiers are set.
 #include "kernels/math/row_sums.hpp"
@@ -25,20 +25,20 @@ __device__ __forceinline__ Largest largest_of_share(const float* values, Index w
   return own;
 }
 
-// Logarithms in float64 need more registers than other kernels of teams.
-__global__ void __launch_bounds__(kLargestTeam, 1)
+// Logarithms in float64 need more registers than other kernels of row groups.
+__global__ void __launch_bounds__(kLargestRowGroup, 1)
     sum_rows_kernel(ShardScores scores, RowSums* sums) {
   for_each_line(scores.rows, [&](Index row) {
     const float* logits = row_of(scores, row);
-    const float largest = team_largest(largest_of_share<1>(logits, scores.width)).value;
+    const float largest = row_group_largest(largest_of_share<1>(logits, scores.width)).value;
     double total = 0;
     std::int32_t above_zero = 0;
     for_each_column<1>(scores.width, [&](Index column) {
       total += total_term(scores.is_softmax, logits[column], largest);
       above_zero += logits[column] > 0 ? 1 : 0;
     });
-    total = team_sum(total);
-    above_zero = team_sum(above_zero);
+    total = row_group_sum(total);
+    above_zero = row_group_sum(above_zero);
     if (threadIdx.x == 0) sums[row] = finish_sums(scores.is_softmax, largest, above_zero, total);
   });
 }
@@ -63,17 +63,17 @@ __global__ void exclude_listed_kernel(ShardScores scores, ColumnLists lists) {
 }
 
 /// A tournament. Each thread holds the best that is left of its share of the row. When that wins a
-/// place, the whole team searches the share for its successor. So the row is read once, and a
+/// place, the whole row group searches the share for its successor. So the row is read once, and a
 /// further share for each place, whatever k is.
 template <int kN>
-SPARSETRAIN_TEAM_KERNEL rank_rows_kernel(ShardScores scores, std::int32_t k, Entry* best) {
+SPARSETRAIN_ROW_GROUP_KERNEL rank_rows_kernel(ShardScores scores, std::int32_t k, Entry* best) {
   const Index share_step = Index{blockDim.x} * kN;
   for_each_line(scores.rows, [&](Index row) {
     const float* values = row_of(scores, row);
     Largest own = largest_of_share<kN>(values, scores.width);
     std::int32_t place = 0;
     for (; place < k; ++place) {
-      const Largest winner = team_largest(own);
+      const Largest winner = row_group_largest(own);
       if (!(winner.value > -INFINITY)) break;
       if (threadIdx.x == 0) best[row * k + place] = {winner.column, winner.value};
 
@@ -87,7 +87,7 @@ SPARSETRAIN_TEAM_KERNEL rank_rows_kernel(ShardScores scores, std::int32_t k, Ent
           if (winner.beats(other)) next.take(other);
         }
       }
-      next = team_largest(next);
+      next = row_group_largest(next);
       if (threadIdx.x == holder) own = next;
     }
     for_each_column<1>(k - place, [&](Index i) { best[row * k + place + i] = {kNoOutput, NAN}; });
@@ -113,7 +113,7 @@ __global__ void half_wins_kernel(ShardScores scores, const RowSums* sums, Csr ri
 }  // namespace
 
 cudaError_t sum_rows(Launch launch, const ShardScores& scores, RowSums* sums) {
-  return run(launch, grid_of_teams(launch, scores.rows, scores.width), sum_rows_kernel, scores,
+  return run(launch, grid_of_row_groups(launch, scores.rows, scores.width), sum_rows_kernel, scores,
              sums);
 }
 
@@ -127,7 +127,7 @@ cudaError_t exclude_listed(Launch launch, const ShardScores& scores, ColumnLists
 
 cudaError_t rank_rows(Launch launch, const ShardScores& scores, std::int32_t k, Entry* best) {
   return with_pack_size(scores.width, [&](auto n) {
-    return run(launch, grid_of_teams(launch, scores.rows, scores.width / n),
+    return run(launch, grid_of_row_groups(launch, scores.rows, scores.width / n),
                rank_rows_kernel<decltype(n)::value>, scores, k, best);
   });
 }

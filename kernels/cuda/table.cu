@@ -3,8 +3,8 @@
 // An idle row catches up in registers, once as the gather reads it and again in its update. That
 // moves fewer bytes than a pass that wrote it back in between, and saves a launch.
 
-#include "kernels/cuda/cells.cuh"
-#include "kernels/cuda/endings.cuh"
+#include "kernels/cuda/epilogue.cuh"
+#include "kernels/cuda/param_state.cuh"
 
 namespace sparsetrain::cuda {
 namespace {
@@ -16,8 +16,8 @@ constexpr int kPartialSums = 8;
 /// Calls `finish(line, column, sum)` with the sum of `part(line, column, split)` over kSplits
 /// threads along y. Every thread of a block makes the same trips, as the barriers require.
 template <int kN, int kSplits, class Part, class Finish>
-__device__ __forceinline__ void for_each_split_cell(Index lines, Index width, const Part& part,
-                                                    const Finish& finish) {
+__device__ __forceinline__ void for_each_split_param(Index lines, Index width, const Part& part,
+                                                     const Finish& finish) {
   __shared__ Pack<kN> parts[kBlockThreads];
   const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
   const int split = static_cast<int>(threadIdx.y % kSplits);
@@ -57,7 +57,7 @@ __device__ __forceinline__ Pack<kN> sum_table_rows(const Entry* entries, Index b
       Entry taken[kAtOnce];
       std::int32_t last_steps[kAtOnce];
       bool drifts[kAtOnce];
-      Cell<kN> cells[kAtOnce]{};
+      ParamState<kN> params[kAtOnce]{};
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {
         const Index place = k + Index{first + i} * kStride;
@@ -72,12 +72,12 @@ __device__ __forceinline__ Pack<kN> sum_table_rows(const Entry* entries, Index b
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {
         if (taken[i].index < 0) continue;
-        cells[i] = Cell<kN>::load(table, taken[i].index * table.stride + column, drifts[i]);
+        params[i] = ParamState<kN>::load(table, taken[i].index * table.stride + column, drifts[i]);
       }
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {
-        if (drifts[i]) cells[i].drift(*state, last_steps[i]);
-        sums[(first + i) % kSums].add(taken[i].value, cells[i].weights);
+        if (drifts[i]) params[i].drift(*state, last_steps[i]);
+        sums[(first + i) % kSums].add(taken[i].value, params[i].weights);
       }
     }
   }
@@ -88,8 +88,8 @@ __device__ __forceinline__ Pack<kN> sum_table_rows(const Entry* entries, Index b
 
 template <int kN, bool kDrifting>
 __global__ void __launch_bounds__(kBlockThreads, 2)
-    gather_short_kernel(Lines rows, RowTable table, Outputs outputs) {
-  for_each_cell<kN>(rows.most, table.width, [&](Index row, Index column) {
+    gather_short_kernel(CsrView rows, RowTable table, Outputs outputs) {
+  for_each_param<kN>(rows.most, table.width, [&](Index row, Index column) {
     store_outputs(
         outputs, row, column,
         sum_table_rows<kN, kDrifting, 1>(rows.entries, rows.starts[row], rows.starts[row + 1],
@@ -99,7 +99,7 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
 
 template <int kN, bool kDrifting>
 __global__ void __launch_bounds__(kBlockThreads, 2)
-    gather_long_kernel(Lines rows, RowTable table, Outputs outputs) {
+    gather_long_kernel(CsrView rows, RowTable table, Outputs outputs) {
   const auto part = [&](Index row, Index column, int split) {
     return sum_table_rows<kN, kDrifting, kPartialSums>(
         rows.entries, Index{rows.starts[row]} + split, rows.starts[row + 1], table, outputs.state,
@@ -108,7 +108,7 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
   const auto finish = [&](Index row, Index column, const Pack<kN>& sums) {
     store_outputs(outputs, row, column, sums);
   };
-  for_each_split_cell<kN, kPartialSums>(rows.most, table.width, part, finish);
+  for_each_split_param<kN, kPartialSums>(rows.most, table.width, part, finish);
 }
 
 /// The update overwrites a row's last step while other threads are still at work on the row, so it
@@ -124,7 +124,7 @@ __device__ __forceinline__ void copy_last_steps(const Batch& batch, const RowTab
 template <int kN>
 __global__ void catch_up_kernel(Batch batch, RowTable table, const StepState* state) {
   copy_last_steps(batch, table);
-  for_each_cell<kN>(batch.counts->columns, table.width, [&](Index line, Index column) {
+  for_each_param<kN>(batch.counts->columns, table.width, [&](Index line, Index column) {
     const Index slot = batch.slots[line];
     if (!state->has_drifted(table.last_steps[slot])) return;
     caught_up<kN>(table, *state, slot, column).store(table.weights + slot * table.stride + column);
@@ -169,7 +169,7 @@ __global__ void sum_chunks_kernel(TableGradients job) {
     sum.store(job.chunk_sums + run * kRunChunks * width + column);
   };
   const Index chunks = job.batch.row_starts[job.batch.rows] / kChunkEntries;
-  for_each_split_cell<kN, kRunChunks>((chunks + kRunChunks - 1) / kRunChunks, width, part, finish);
+  for_each_split_param<kN, kRunChunks>((chunks + kRunChunks - 1) / kRunChunks, width, part, finish);
 }
 
 template <int kStep, int kN>
@@ -210,15 +210,16 @@ __device__ __forceinline__ Pack<kN> sum_column(const TableGradients& job, Index 
 
 /// Calls `body(line, slot, column)` across each of the batch's columns.
 template <int kN, class Body>
-__device__ __forceinline__ void for_each_touched_cell(const TableGradients& job, const Body& body) {
-  for_each_cell<kN>(job.batch.counts->columns, job.table.width, [&](Index line, Index column) {
+__device__ __forceinline__ void for_each_touched_param(const TableGradients& job,
+                                                       const Body& body) {
+  for_each_param<kN>(job.batch.counts->columns, job.table.width, [&](Index line, Index column) {
     body(line, Index{job.batch.slots[line]}, column);
   });
 }
 
 template <int kN>
 __global__ void store_table_kernel(TableGradients job, float* to) {
-  for_each_touched_cell<kN>(job, [&](Index line, Index slot, Index column) {
+  for_each_touched_param<kN>(job, [&](Index line, Index slot, Index column) {
     sum_column<kN>(job, line, column).store(to + slot * job.table.width + column);
   });
 }
@@ -227,7 +228,7 @@ template <int kN>
 __global__ void measure_table_kernel(TableGradients job, Measure* parts) {
   const RowTable& table = job.table;
   Measure part;
-  for_each_touched_cell<kN>(job, [&](Index line, Index slot, Index column) {
+  for_each_touched_param<kN>(job, [&](Index line, Index slot, Index column) {
     const Pack<kN> weights = job.has_caught_up()
                                  ? Pack<kN>::load(table.weights + slot * table.stride + column)
                                  : caught_up<kN>(table, *job.state, slot, column);
@@ -242,33 +243,33 @@ __global__ void __launch_bounds__(kBlockThreads, 3) update_table_kernel(TableGra
   const RowTable& table = job.table;
   const StepState& state = *job.state;
   const bool has_idle_rows = table.last_steps != nullptr;
-  for_each_touched_cell<kN>(job, [&](Index line, Index slot, Index column) {
+  for_each_touched_param<kN>(job, [&](Index line, Index slot, Index column) {
     // The row travels from memory while the gradient's chain of loads runs.
     const Index offset = slot * table.stride + column;
-    Cell<kN> cell = Cell<kN>::load(table, offset);
+    ParamState<kN> param = ParamState<kN>::load(table, offset);
     const std::int32_t last_step = has_idle_rows ? job.batch.last_steps[line] : 0;
     const Pack<kN> gradients = sum_column<kN>(job, line, column);
     if (has_idle_rows) {
-      if (!job.has_caught_up() && state.has_drifted(last_step)) cell.drift(state, last_step);
-      cell.decay(state, last_step);
+      if (!job.has_caught_up() && state.has_drifted(last_step)) param.drift(state, last_step);
+      param.decay(state, last_step);
     }
     // A copy, or each weight would load it again. Kept across the loop, it would spill.
-    const Rule rule = state.rule;
-    cell.step(rule, table.penalty, gradients);
-    cell.store(table, offset);
+    const OptimizerParams rule = state.rule;
+    param.step(rule, table.penalty, gradients);
+    param.store(table, offset);
     if (has_idle_rows && column == 0) table.last_steps[slot] = written_step(state);
   });
 }
 
 __global__ void write_rows_kernel(const float* from, RowTable table, Index first_row, Index rows) {
-  for_each_cell<1>(rows, table.width, [&](Index row, Index column) {
+  for_each_param<1>(rows, table.width, [&](Index row, Index column) {
     table.weights[(first_row + row) * table.stride + column] = from[row * table.width + column];
   });
 }
 
 template <int kN>
 __global__ void read_rows_kernel(ChosenRows from, const StepState* state, ChosenRows to) {
-  for_each_cell<kN>(from.count, from.table.width, [&](Index row, Index column) {
+  for_each_param<kN>(from.count, from.table.width, [&](Index row, Index column) {
     caught_up<kN>(from.table, *state, from.slot(row), column).store(to.weights(row) + column);
   });
 }
@@ -283,8 +284,8 @@ cudaError_t catch_up_columns(Launch launch, const Batch& batch, const RowTable& 
   });
 }
 
-cudaError_t gather_rows(Launch launch, const Lines& rows, Index mean_length, const RowTable& table,
-                        const Outputs& outputs) {
+cudaError_t gather_rows(Launch launch, const CsrView& rows, Index mean_length,
+                        const RowTable& table, const Outputs& outputs) {
   return with_pack_size(table.width, [&](auto n) {
     constexpr int kN = decltype(n)::value;
     const bool drifts = table.last_steps != nullptr;

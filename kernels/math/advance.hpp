@@ -26,7 +26,7 @@ SPARSETRAIN_MATH void open_step(StepState& state) {
   const std::int32_t index = state.steps_done - state.first_step;
   const double rate = state.rates[index < state.rate_count ? index : state.rate_count - 1];
   const double correction = std::sqrt(one_less_product(state.beta2_power, state.beta2));
-  Rule& rule = state.rule;
+  OptimizerParams& rule = state.rule;
   double step_size = rate;
   if (rule.is_adam()) {
     step_size = rate * correction / one_less_product(state.beta1_power, state.beta1);
@@ -45,8 +45,8 @@ SPARSETRAIN_MATH void open_step(StepState& state) {
 }
 
 /// Settles whether and how far the step under way follows its gradient, from all its measures.
-SPARSETRAIN_MATH void judge_step(StepState& state, const Measure* measures, int count,
-                                 Index real_rows) {
+SPARSETRAIN_MATH void clip_and_check_step(StepState& state, const Measure* measures, int count,
+                                          Index real_rows) {
   double squared_norm = 0;
   for (int i = 0; i < count; ++i) {
     squared_norm += measures[i].squared_norm;
@@ -76,7 +76,7 @@ SPARSETRAIN_MATH std::int32_t open_gaps(const StepState& state) {
 /// Adds the step under way to the drifts of a row that has by then been idle for `length`.
 SPARSETRAIN_MATH void add_idle_step(const StepState& state, const StepRecord& length,
                                     StepRecord& record) {
-  const Rule& rule = state.rule;
+  const OptimizerParams& rule = state.rule;
   float movement = length.first_decay;
   if (rule.is_adam()) movement *= rule.step_size;
   if (rule.nesterov) movement *= rule.momentum;

@@ -34,7 +34,7 @@ struct Penalty {
 };
 
 /// Sums over real rows. Only the loss is weighted.
-struct Tally {
+struct LossStats {
   static constexpr std::int32_t kNever = std::numeric_limits<std::int32_t>::max();
 
   Index rows = 0;
@@ -53,7 +53,7 @@ struct Tally {
 
   constexpr double mean_loss() const { return rows == 0 ? 0 : loss / static_cast<double>(rows); }
 
-  constexpr void operator+=(const Tally& other) {
+  constexpr void operator+=(const LossStats& other) {
     rows += other.rows;
     loss += other.loss;
     correct += other.correct;

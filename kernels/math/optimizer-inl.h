@@ -2,14 +2,16 @@
 // that a table lacks is read as 0 and not stored. See rules-inl.h.
 
 template <class V>
-SPARSETRAIN_MATH void average_moments(const Rule& rule, V gradient, V& first, V& second) {
+SPARSETRAIN_MATH void average_moments(const OptimizerParams& rule, V gradient, V& first,
+                                      V& second) {
   first = MulAdd(splat<V>(rule.first_rate), gradient - first, first);
   second = MulAdd(splat<V>(rule.second_rate), gradient * gradient - second, second);
 }
 
-/// All that optimizer_step() does where Rule::is_plain_adam.
+/// All that optimizer_step() does where OptimizerParams::is_plain_adam.
 template <class V>
-SPARSETRAIN_MATH void adam_step(const Rule& rule, V gradient, V& weight, V& first, V& second) {
+SPARSETRAIN_MATH void adam_step(const OptimizerParams& rule, V gradient, V& weight, V& first,
+                                V& second) {
   average_moments(rule, gradient, first, second);
   weight = weight - splat<V>(rule.step_size) * first / (Sqrt(second) + splat<V>(rule.epsilon));
 }
@@ -21,14 +23,15 @@ SPARSETRAIN_MATH V penalty_of(Penalty penalty, V weight) {
 
 /// The gradient of the whole loss, from the back-propagated one.
 template <class V>
-SPARSETRAIN_MATH V whole_gradient(const Rule& rule, Penalty penalty, V gradient, V weight) {
+SPARSETRAIN_MATH V whole_gradient(const OptimizerParams& rule, Penalty penalty, V gradient,
+                                  V weight) {
   const V pull = MulAdd(weight, splat<V>(2 * penalty.l2), CopySign(splat<V>(penalty.l1), weight));
   return MulAdd(gradient, splat<V>(rule.unscale), IfThenElse(weight == splat<V>(0), weight, pull));
 }
 
 template <class V>
-SPARSETRAIN_MATH void optimizer_step(const Rule& rule, Penalty penalty, V gradient, V& weight,
-                                     V& first, V& second) {
+SPARSETRAIN_MATH void optimizer_step(const OptimizerParams& rule, Penalty penalty, V gradient,
+                                     V& weight, V& first, V& second) {
   if (rule.skips) return;
   gradient = whole_gradient(rule, penalty, gradient, weight) * splat<V>(rule.clip);
   weight = weight - weight * splat<V>(rule.decay);

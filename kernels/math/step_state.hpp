@@ -8,7 +8,7 @@
 namespace sparsetrain {
 
 /// The optimizer's constants for one step.
-struct Rule {
+struct OptimizerParams {
   Optimizer kind = Optimizer::kAdam;
   bool is_plain_adam = true;  ///< with no decay, penalty, clipping or loss scale
   bool nesterov = false;
@@ -89,7 +89,7 @@ struct StepState : StepCounters {
   double weight_decay = 0;
   float clip_norm = 0;
   bool scales_loss = false;
-  Rule rule{};  ///< for the step under way
+  OptimizerParams rule{};  ///< for the step under way
 
   /// The learning rates of the pass's steps, the first of which follows `first_step` others.
   const double* rates = nullptr;

@@ -1,10 +1,10 @@
 #include <array>
 
-#include "api/dataset_contents.hpp"
 #include "base/errors.hpp"
-#include "io/dense_npy.hpp"
+#include "dataset/dataset_contents.hpp"
+#include "io/formats/dense_npy.hpp"
+#include "io/formats/sparse_npz.hpp"
 #include "io/label_files.hpp"
-#include "io/sparse_npz.hpp"
 #include "sparsetrain/files.hpp"
 #include "sparsetrain/trainer.hpp"
 

@@ -5,14 +5,14 @@
 #include <algorithm>
 #include <cmath>
 
-#include "api/dataset_contents.hpp"
-#include "api/label_matching.hpp"
-#include "api/streamed_rows.hpp"
 #include "base/errors.hpp"
-#include "data/remap.hpp"
+#include "dataset/dataset_contents.hpp"
+#include "dataset/label_matching.hpp"
+#include "dataset/stored_parts.hpp"
+#include "dataset/streamed_rows.hpp"
 #include "io/feature_files.hpp"
 #include "io/label_files.hpp"
-#include "stream/stored_parts.hpp"
+#include "sparse/remap.hpp"
 
 namespace sparsetrain {
 namespace {

@@ -3,7 +3,7 @@
 #include <fstream>
 
 #include "base/errors.hpp"
-#include "io/npy.hpp"
+#include "io/formats/npy.hpp"
 #include "model/tensor_file.hpp"
 #include "sparsetrain/saving.hpp"
 

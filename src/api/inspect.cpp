@@ -2,17 +2,17 @@
 #include <cmath>
 #include <map>
 
-#include "api/fit_data.hpp"
-#include "api/hardware.hpp"
-#include "api/starting_point.hpp"
 #include "base/errors.hpp"
-#include "data/targets.hpp"
+#include "dataset/fit_data.hpp"
+#include "dataset/targets.hpp"
+#include "engine/first_layer.hpp"
+#include "fit/checkpoint.hpp"
+#include "fit/starting_point.hpp"
+#include "hardware/hardware.hpp"
+#include "io/formats/npy.hpp"
 #include "io/label_files.hpp"
-#include "io/npy.hpp"
 #include "model/model_file.hpp"
 #include "sparsetrain/files.hpp"
-#include "train/checkpoint.hpp"
-#include "train/first_layer.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -150,7 +150,7 @@ double bytes_to_train(const Dataset& data) {
   const Network network = StartingPoint(data.schema(), options).network;
   const FitData fit(data, {}, network, options.seed);
   const FitRows rows = fit.for_task();
-  Training training{options.optimizer, options.seed, options.objective};
+  TrainConfig training{options.optimizer, options.seed, options.objective};
   training.optimizer.first_layer = choose_first_layer(training, rows.training).path;
   return Hardware(options.hardware)
       .host_bytes({network, Placement::kMirrored, training, rows.training, rows.validates()});

@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "api/agreement.hpp"
-#include "api/dataset_contents.hpp"
-#include "api/hardware.hpp"
 #include "base/errors.hpp"
 #include "base/machine.hpp"
+#include "dataset/dataset_contents.hpp"
+#include "distributed/agreement.hpp"
+#include "hardware/hardware.hpp"
+#include "metrics/metrics.hpp"
 #include "model/model_file.hpp"
-#include "train/metrics.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -28,8 +28,8 @@ void validate_for(const Network& network, const PredictOptions& options) {
 
 // Probabilities near 0 or 1 can round to the same number where their logits differ. Rows with such
 // a tie are ranked again by logit, as metrics rank them, which leaves the list of scores as it is.
-void predict_best(Mirrored& engine, const Rows& consecutive, Purpose purpose, bool exclude_seen,
-                  Predictions& block) {
+void predict_best(DataParallelEngine& engine, const Rows& consecutive, Purpose purpose,
+                  bool exclude_seen, Predictions& block) {
   const Examples& examples = consecutive.examples;
   const Index first = consecutive.order.front();
   const Index k = block.outputs;
@@ -56,7 +56,7 @@ void predict_best(Mirrored& engine, const Rows& consecutive, Purpose purpose, bo
 
   rank(consecutive.order, purpose);
   if (purpose == Purpose::kLogits || engine.network().task == Task::kRegression) return;
-  engine.sum_over_processes<std::uint8_t>(tied);
+  engine.all_reduce<std::uint8_t>(tied);
   std::vector<std::int32_t> again;
   for (const std::int32_t row : consecutive.order) {
     if (tied[row - first] == 0) continue;
@@ -66,8 +66,8 @@ void predict_best(Mirrored& engine, const Rows& consecutive, Purpose purpose, bo
   if (!again.empty()) rank(again, Purpose::kLogits);
 }
 
-void predict_block(Mirrored& engine, const Rows& consecutive, const PredictOptions& options,
-                   Predictions& block) {
+void predict_block(DataParallelEngine& engine, const Rows& consecutive,
+                   const PredictOptions& options, Predictions& block) {
   const Purpose purpose = options.logits ? Purpose::kLogits : Purpose::kPredict;
   block.values.assign(block.rows * block.outputs, 0);
   if (options.top_k > 0) {
@@ -78,8 +78,8 @@ void predict_block(Mirrored& engine, const Rows& consecutive, const PredictOptio
                    purpose);
   }
   // Each process has filled its own rows, and left zeros in the others.
-  engine.sum_over_processes<float>(block.values);
-  engine.sum_over_processes<Index>(block.items);
+  engine.all_reduce<float>(block.values);
+  engine.all_reduce<Index>(block.items);
 }
 
 void require_memory_for(Index rows, Index outputs, const Dataset& data,
@@ -109,17 +109,17 @@ struct Model::State {
   Predictions predict(const Dataset& data, const PredictOptions& options);
 
   Hardware hardware;
-  std::unique_ptr<Mirrored> running;
-  Mirrored& engine;
+  std::unique_ptr<DataParallelEngine> running;
+  DataParallelEngine& engine;
 };
 
 Model Model::open(const std::filesystem::path& path, const HardwareOptions& hardware) {
   std::unique_ptr<State> state;
-  together(team_of(hardware), [&] {
+  run_collectively(process_group_of(hardware), [&] {
     const Hardware chosen(hardware);
     const ModelFile file(path);
     require_model(file.file());
-    require_agreement(chosen.team(),
+    require_agreement(chosen.group(),
                       [&] { return settings_of_model(path, hardware, chosen.has_gpus()); });
     state = std::make_unique<State>(chosen, file);
   });
@@ -139,13 +139,13 @@ const std::vector<std::string>& Model::warnings() const { return state_->hardwar
 
 Evaluation Model::evaluate(const Dataset& data, const EvaluateOptions& options) {
   Evaluation scores;
-  together(state_->hardware.team(), [&] { scores = state_->evaluate(data, options); });
+  run_collectively(state_->hardware.group(), [&] { scores = state_->evaluate(data, options); });
   return scores;
 }
 
 Predictions Model::predict(const Dataset& data, const PredictOptions& options) {
   Predictions predictions;
-  together(state_->hardware.team(), [&] { predictions = state_->predict(data, options); });
+  run_collectively(state_->hardware.group(), [&] { predictions = state_->predict(data, options); });
   return predictions;
 }
 
@@ -158,7 +158,7 @@ Evaluation Model::State::evaluate(const Dataset& data, const EvaluateOptions& op
   }
   const ModelRows rows(data, network, true);
   rows.require_mostly_known(network);
-  require_agreement(hardware.team(), [&] { return settings_of_scoring(rows.rows(), options); });
+  require_agreement(hardware.group(), [&] { return settings_of_scoring(rows.rows(), options); });
   return {metrics.evaluate(engine, rows.rows(), options.exclude_seen), rows.ignored()};
 }
 
@@ -167,7 +167,7 @@ Predictions Model::State::predict(const Dataset& data, const PredictOptions& opt
   validate_for(network, options);
   const ModelRows rows(data, network, false);
   rows.require_mostly_known(network);
-  require_agreement(hardware.team(), [&] { return settings_of_scoring(rows.rows(), options); });
+  require_agreement(hardware.group(), [&] { return settings_of_scoring(rows.rows(), options); });
   Predictions all{.rows = data.rows(),
                   .outputs = options.top_k > 0 ? options.top_k : network.outputs(),
                   .schema = network.schema(),

@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
-#include "api/dataset_contents.hpp"
-#include "api/hardware.hpp"
-#include "api/starting_point.hpp"
 #include "base/machine.hpp"
-#include "data/remap.hpp"
-#include "data/row_order.hpp"
+#include "dataset/dataset_contents.hpp"
+#include "engine/probe.hpp"
+#include "fit/fit_loop.hpp"
+#include "fit/starting_point.hpp"
+#include "hardware/hardware.hpp"
 #include "reference/rounding.hpp"
-#include "train/fit_loop.hpp"
-#include "train/probe.hpp"
+#include "sparse/remap.hpp"
+#include "sparse/row_order.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -83,7 +83,7 @@ ParityReport check_parity(const Dataset& data, const TrainerOptions& options, In
   data.contents().require_in_memory("parity");
   describe_hardware(options.hardware);  // Refuses a GPU that is not there.
   const StartingPoint start(data.schema(), options);
-  const Training training{.seed = options.seed, .objective = options.objective};
+  const TrainConfig training{.seed = options.seed, .objective = options.objective};
   training.validate(start.network);
   const ModelRows model_rows(data, start.network, true);
   Array<std::int32_t> rows = all_rows(data.rows());
@@ -102,7 +102,7 @@ ParityReport check_parity(const Dataset& data, const TrainerOptions& options, In
     const Probe probe = probe_first_step(hardware.make_devices().front(), network, excerpt,
                                          excerpt.batch(), training, precision);
     report.devices.push_back(
-        reference::judge(probe, network, excerpt, excerpt.batch(), training, precision));
+        reference::compare(probe, network, excerpt, excerpt.batch(), training, precision));
     report.devices.back().device = hardware.description() + detail;
   };
   const DeviceKind kind = options.hardware.device;

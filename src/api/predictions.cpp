@@ -5,8 +5,8 @@
 #include <ostream>
 
 #include "base/bytes.hpp"
-#include "io/npy.hpp"
-#include "io/text/spreadsheet.hpp"
+#include "io/formats/npy.hpp"
+#include "io/formats/spreadsheet.hpp"
 #include "sparsetrain/model.hpp"
 
 namespace sparsetrain {

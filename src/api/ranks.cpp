@@ -6,11 +6,11 @@
 #include <cstdlib>
 #include <future>
 
-#include "api/agreement.hpp"
-#include "backend/mpi/module.hpp"
-#include "backend/team.hpp"
 #include "base/errors.hpp"
-#include "io/text/numbers.hpp"
+#include "distributed/agreement.hpp"
+#include "distributed/mpi/module.hpp"
+#include "distributed/process_group.hpp"
+#include "io/formats/numbers.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -19,7 +19,7 @@ bool is_set(const char* variable) { return std::getenv(variable) != nullptr; }
 
 bool works_alone() {
   const char* value = std::getenv("SPARSETRAIN_ALONE");
-  return value != nullptr && std::string_view(value) != "" && std::string_view(value) != "0";
+  return value != nullptr && *value != '\0' && std::string_view(value) != "0";
 }
 
 [[noreturn]] void refuse_launch(std::string_view problem, std::string_view remedy) {
@@ -51,7 +51,7 @@ const mpi::Module& load_mpi() {
 }
 
 // Until all have joined there are no heartbeats, and MPI would wait for ever.
-std::unique_ptr<Link> join_in_time(const Ranks::OnLost& on_lost) {
+std::unique_ptr<Transport> join_in_time(const Ranks::OnLost& on_lost) {
   static constexpr std::chrono::seconds kLimit{300};
   std::future<void> timer;  // It outlives the promise, whose end wakes it.
   std::promise<void> joining;
@@ -93,24 +93,24 @@ std::optional<int> Ranks::place_among_copies() {
 Ranks::Ranks(const OnLost& on_lost) {
   // Open MPI would abort the process under an srun that offers it no way to the others.
   if (launched() > 1 && !is_set("PMIX_RANK") && !is_set("PMI_RANK")) refuse_strangers();
-  team_ = std::make_shared<Team>(join_in_time(on_lost));
+  group_ = std::make_shared<ProcessGroup>(join_in_time(on_lost));
   if (launched() > 1 && size() == 1) refuse_strangers();
-  require_agreement(team_.get(),
+  require_agreement(group_.get(),
                     [] { return FitSettings{{"release of sparsetrain", SPARSETRAIN_VERSION}}; });
 }
 
-int Ranks::rank() const { return team_->rank(); }
+int Ranks::rank() const { return group_->rank(); }
 
-int Ranks::size() const { return team_->size(); }
+int Ranks::size() const { return group_->size(); }
 
 void Ranks::set_timeout(double seconds) const {
   constexpr double kLeast = 2;  // Four heartbeats.
   if (!(seconds >= kLeast)) {
     refuse("--rank-timeout must be {} or more seconds, not {}.", kLeast, seconds);
   }
-  team_->link().set_timeout(seconds);
+  group_->transport().set_timeout(seconds);
 }
 
-void Ranks::together(const std::function<void()>& work) const { team_->together(work); }
+void Ranks::together(const std::function<void()>& work) const { group_->run_collectively(work); }
 
 }  // namespace sparsetrain

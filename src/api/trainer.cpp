@@ -1,21 +1,21 @@
 #include "sparsetrain/trainer.hpp"
 
-#include "api/agreement.hpp"
-#include "api/checkpoint_file.hpp"
-#include "api/fit_data.hpp"
-#include "api/gpu_scaling.hpp"
-#include "api/hardware.hpp"
-#include "api/landmarks.hpp"
-#include "api/replay.hpp"
-#include "api/starting_point.hpp"
 #include "base/errors.hpp"
+#include "dataset/fit_data.hpp"
+#include "dataset/landmarks.hpp"
+#include "dataset/replay.hpp"
+#include "distributed/agreement.hpp"
+#include "engine/first_layer.hpp"
+#include "engine/profile.hpp"
+#include "fit/checkpoint_file.hpp"
+#include "fit/fit_loop.hpp"
+#include "fit/gathering.hpp"
+#include "fit/retraining.hpp"
+#include "fit/schedule.hpp"
+#include "fit/starting_point.hpp"
+#include "hardware/gpu_scaling.hpp"
+#include "hardware/hardware.hpp"
 #include "model/model_file.hpp"
-#include "train/first_layer.hpp"
-#include "train/fit_loop.hpp"
-#include "train/gathering.hpp"
-#include "train/profile.hpp"
-#include "train/retraining.hpp"
-#include "train/schedule.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -43,18 +43,18 @@ class Trainer::State {
  public:
   State(const Schema& schema, const TrainerOptions& options)
       : options_(options),
-        team_(team_of(options.hardware)),
+        group_(process_group_of(options.hardware)),
         hardware_(options.hardware),
         start_(schema, options),
         training_{options.optimizer, options.seed, options.objective} {
     training_.validate(network());
     validate_schedule(options.optimizer);
-    require_agreement(team_,
+    require_agreement(group_,
                       [&] { return settings_of_start(options, start_, hardware_.has_gpus()); });
   }
 
   const Network& network() const { return start_.network; }
-  Team* team() const { return team_; }
+  ProcessGroup* group() const { return group_; }
   const Hardware& hardware() const { return hardware_; }
 
   void require_room_at(const std::filesystem::path& path) const {
@@ -69,9 +69,9 @@ class Trainer::State {
     start_.network.encoding.landmarks = find_landmarks(data.contents(), network());
     rows.require_known_validation(network());
     CheckpointFile file(
-        options, team_, [&](const FitRecord& record) { return can_resume(record, task); },
+        options, group_, [&](const FitRecord& record) { return can_resume(record, task); },
         interrupted_, automatic_checkpoint_);
-    require_agreement(team_, [&] { return settings_of_fit(settings(task), options, file); });
+    require_agreement(group_, [&] { return settings_of_fit(settings(task), options, file); });
     Sketch sketch = network().encoding.sketch;
     if (options.epochs > 0) sketch = runs_to_convergence(task) ? sketch_of(rows.given()) : Sketch();
     const double shrink = file.resumes() ? 0 : shrink_once(sketch);
@@ -112,7 +112,7 @@ class Trainer::State {
   }
 
   Scores update(const Dataset& data, Index batch_size, const Interrupt& should_interrupt) {
-    if (team_ != nullptr) refuse("updates run in one process. With several ranks, call fit().");
+    if (group_ != nullptr) refuse("updates run in one process. With several ranks, call fit().");
     if (interrupted_) fail("a fit stands interrupted. Call fit() again before any update.");
     if (options_.optimizer.schedule != Schedule::kConstant) {
       refuse("updates have no epochs for a --schedule to follow. Leave it constant.");
@@ -174,7 +174,7 @@ class Trainer::State {
  private:
   Placement placement() const { return hardware_.placement(first_layer_.sharding_pays); }
 
-  bool is_first_rank() const { return team_ == nullptr || team_->rank() == 0; }
+  bool is_first_rank() const { return group_ == nullptr || group_->rank() == 0; }
 
   const WeightSource& weights() const {
     if (engine_) return *engine_;
@@ -182,7 +182,7 @@ class Trainer::State {
     return *start_.weights;
   }
 
-  FitSettings settings(const FitTask& task, const Training& training) const {
+  FitSettings settings(const FitTask& task, const TrainConfig& training) const {
     FitSettings all = task.settings(network(), training, hardware_.precision());
     all.insert(start_.settings.begin(), start_.settings.end());
     return all;
@@ -280,8 +280,8 @@ class Trainer::State {
   Sources engine_state() const { return {engine_.get(), engine_->kept_weights()}; }
 
   void gather(const Sources& own, const std::function<void(const Sources&)>& use) const {
-    if (team_ == nullptr) return use(own);
-    use_on_first_rank(*team_, placement() == Placement::kSharded, own, use);
+    if (group_ == nullptr) return use(own);
+    use_on_first_rank(*group_, placement() == Placement::kSharded, own, use);
   }
 
   void gather_finite(const Sources& own, const std::function<void(const Sources&)>& use) const {
@@ -319,7 +319,7 @@ class Trainer::State {
     if (!engine_) {
       // The data decides the first layer's path, and so its layout: replicas wait for a fit.
       training_.optimizer.first_layer = options_.optimizer.first_layer;
-      const bool has_share_alone = team_ != nullptr && first_layer_.sharding_pays;
+      const bool has_share_alone = group_ != nullptr && first_layer_.sharding_pays;
       first_layer_ = choose_first_layer(training_, task.rows.training);
       first_layer_.sharding_pays = first_layer_.sharding_pays || has_share_alone;
       training_.optimizer.first_layer = first_layer_.path;
@@ -346,9 +346,9 @@ class Trainer::State {
   }
 
   /// The saved state is laid out for its first layer's path, whichever this release would choose.
-  std::pair<Training, FirstLayerChoice> training_to_resume(const FitRecord& record,
-                                                           const FitTask& task) const {
-    Training training{options_.optimizer, options_.seed, options_.objective};
+  std::pair<TrainConfig, FirstLayerChoice> training_to_resume(const FitRecord& record,
+                                                              const FitTask& task) const {
+    TrainConfig training{options_.optimizer, options_.seed, options_.objective};
     FirstLayerChoice choice = choose_first_layer(training, task.rows.training);
     if (training.optimizer.first_layer == FirstLayer::kAuto &&
         choice.path != record.training.optimizer.first_layer) {
@@ -435,12 +435,12 @@ class Trainer::State {
   }
 
   TrainerOptions options_;
-  Team* team_;
+  ProcessGroup* group_;
   Hardware hardware_;
   StartingPoint start_;  ///< Holds the weights while there is no engine.
-  Training training_;
+  TrainConfig training_;
   std::vector<Profile> profiles_;
-  std::unique_ptr<Mirrored> engine_;
+  std::unique_ptr<DataParallelEngine> engine_;
   FirstLayerChoice first_layer_;
 
   // Of the latest fit.
@@ -453,7 +453,8 @@ class Trainer::State {
 };
 
 Trainer::Trainer(const Schema& schema, const TrainerOptions& options) {
-  together(team_of(options.hardware), [&] { state_ = std::make_unique<State>(schema, options); });
+  run_collectively(process_group_of(options.hardware),
+                   [&] { state_ = std::make_unique<State>(schema, options); });
 }
 
 Trainer::~Trainer() = default;
@@ -466,12 +467,12 @@ const std::vector<std::string>& Trainer::warnings() const { return state_->hardw
 
 History Trainer::fit(const Dataset& data, const FitOptions& options) {
   History history;
-  together(state_->team(), [&] { history = state_->fit(data, options); });
+  run_collectively(state_->group(), [&] { history = state_->fit(data, options); });
   return history;
 }
 
 void Trainer::require_room_at(const std::filesystem::path& path) const {
-  together(state_->team(), [&] { state_->require_room_at(path); });
+  run_collectively(state_->group(), [&] { state_->require_room_at(path); });
 }
 
 void Trainer::end_fit() { state_->end_fit(); }
@@ -482,26 +483,27 @@ Scores Trainer::update(const Dataset& data, Index batch_size,
 }
 
 void Trainer::save(const std::filesystem::path& path) const {
-  together(state_->team(), [&] {
+  run_collectively(state_->group(), [&] {
     state_->save_model([&](const Contents& contents) { save_file(path, contents); });
     state_->remove_automatic_checkpoint();
   });
 }
 
 void Trainer::save_checkpoint(const std::filesystem::path& path) const {
-  together(state_->team(), [&] {
+  run_collectively(state_->group(), [&] {
     state_->save_checkpoint([&](const Contents& contents) { save_file(path, contents); });
   });
 }
 
 void Trainer::write(const ByteWriter& to) const {
-  together(state_->team(),
-           [&] { state_->save_model([&](const Contents& contents) { contents(to); }); });
+  run_collectively(state_->group(),
+                   [&] { state_->save_model([&](const Contents& contents) { contents(to); }); });
 }
 
 void Trainer::write_checkpoint(const ByteWriter& to) const {
-  together(state_->team(),
-           [&] { state_->save_checkpoint([&](const Contents& contents) { contents(to); }); });
+  run_collectively(state_->group(), [&] {
+    state_->save_checkpoint([&](const Contents& contents) { contents(to); });
+  });
 }
 
 }  // namespace sparsetrain

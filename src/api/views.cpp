@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <numeric>
 
-#include "api/dataset_contents.hpp"
-#include "api/label_matching.hpp"
 #include "base/errors.hpp"
 #include "base/machine.hpp"
-#include "data/remap.hpp"
-#include "data/reorder.hpp"
+#include "dataset/dataset_contents.hpp"
+#include "dataset/label_matching.hpp"
 #include "io/label_files.hpp"
+#include "sparse/remap.hpp"
+#include "sparse/reorder.hpp"
 
 namespace sparsetrain {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "backend/network_view.hpp"
 #include "backend/query.hpp"
-#include "data/batches.hpp"
+#include "sparse/batches.hpp"
 
 namespace sparsetrain {
 
@@ -53,7 +53,7 @@ struct ScoringLimits {
 ///
 /// A layer's sums get its bias and then become its outputs, through the activation and dropout.
 /// Where it has a norm they stop in NormView::normalized, until kNormalize.
-struct RowStep {
+struct Op {
   enum Kind {
     kFinishTable,  ///< Takes on the summed table_sums of a sharded table, as that layer's sums.
     kForward,      ///< The sums of a layer after the first, from the outputs of the one before.
@@ -136,12 +136,12 @@ class Backend {
   /// order, and the pass may end after any.
   virtual void prepare_batch(Index batch) = 0;
 
-  /// The first layer's sums for the shard, taken as far as RowStep says. If the table is sharded,
+  /// The first layer's sums for the shard, taken as far as Op says. If the table is sharded,
   /// what its own rows add to NetworkView::table_sums.
   virtual void table_forward() = 0;
 
   /// Takes the shard through the steps. Padding contributes nothing to any tally or gradient.
-  virtual void run_rows(std::span<const RowStep> steps) = 0;
+  virtual void run_ops(std::span<const Op> steps) = 0;
 
   /// Sets this replica's part of a layer's BatchStatistics::shares.
   virtual void column_sums(int layer, Direction direction) = 0;
@@ -169,8 +169,8 @@ class Backend {
   /// Sets one of NetworkView::measures from stored gradients and a table of one row.
   virtual void measure(const RowTable& flat, const float* gradients, Measure* into) = 0;
 
-  /// Calls judge_step().
-  virtual void judge() = 0;
+  /// Calls clip_and_check_step().
+  virtual void clip_and_check() = 0;
 
   /// Applies stored gradients to a table of one row.
   virtual void update(const RowTable& flat, const float* gradients) = 0;
@@ -190,7 +190,7 @@ class Backend {
   virtual void answer_query(Index batch) = 0;
 
   /// Waits for the pass, and returns its tally.
-  virtual Tally end_pass() = 0;
+  virtual LossStats end_pass() = 0;
 
   /// Waits for all queued work.
   virtual void finish() = 0;

@@ -5,8 +5,8 @@
 #include <functional>
 #include <span>
 
-#include "data/sparse_matrix.hpp"
 #include "kernels/math/row_table.hpp"
+#include "sparse/sparse_matrix.hpp"
 
 namespace sparsetrain {
 

@@ -84,7 +84,7 @@ class Array {
   }
 
   /// Makes room for `size` elements of scratch: the old contents may be lost.
-  void make_room(Index size) {
+  void reserve(Index size) {
     if (size > size_) *this = Array(size);
   }
 

@@ -20,15 +20,15 @@ class GrowingArray {
 
   Index size() const { return size_; }
   bool empty() const { return size_ == 0; }
-  T* data() { return room_.data(); }
-  const T* data() const { return room_.data(); }
-  T& operator[](Index i) { return room_[i]; }
-  const T& operator[](Index i) const { return room_[i]; }
+  T* data() { return storage_.data(); }
+  const T* data() const { return storage_.data(); }
+  T& operator[](Index i) { return storage_[i]; }
+  const T& operator[](Index i) const { return storage_[i]; }
 
   /// Adds `count` elements for the caller to fill. Earlier pointers may dangle.
   std::span<T> extend(Index count) {
-    if (count > room_.size() - size_) grow(size_ + count);
-    return {room_.data() + std::exchange(size_, size_ + count), static_cast<std::size_t>(count)};
+    if (count > storage_.size() - size_) grow(size_ + count);
+    return {storage_.data() + std::exchange(size_, size_ + count), static_cast<std::size_t>(count)};
   }
   void push_back(T value) { extend(1)[0] = value; }
   void append(std::span<const T> values) {
@@ -40,8 +40,8 @@ class GrowingArray {
 
   /// Hands the elements over, and is empty again.
   Array<T> take() {
-    room_.resize(std::exchange(size_, 0));
-    return std::move(room_);
+    storage_.resize(std::exchange(size_, 0));
+    return std::move(storage_);
   }
 
  private:
@@ -51,7 +51,7 @@ class GrowingArray {
     const Index size = std::max(needed, size_ + step);
     if (can_have_memory(static_cast<double>(size - size_) * sizeof(T))) {
       try {
-        return room_.resize(size);
+        return storage_.resize(size);
       } catch (const std::bad_alloc&) {
         refuse_to_read_on(file_);
       }
@@ -60,7 +60,7 @@ class GrowingArray {
   }
 
   std::string file_;
-  Array<T> room_;
+  Array<T> storage_;
   Index size_ = 0;
 };
 

@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include "io/dense_npy.hpp"
-#include "io/sparse_npz.hpp"
-#include "io/text/formats.hpp"
-#include "io/text_files.hpp"
-#include "io/zip_archive.hpp"
+#include "io/bytes/zip_archive.hpp"
+#include "io/formats/dense_npy.hpp"
+#include "io/formats/sparse_npz.hpp"
+#include "io/formats/text_files.hpp"
+#include "io/formats/text_formats.hpp"
 
 namespace sparsetrain {
 

@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 
-#include "data/id_list.hpp"
-#include "data/labels.hpp"
-#include "data/sparse_matrix.hpp"
+#include "encoding/id_list.hpp"
+#include "io/labels.hpp"
+#include "sparse/sparse_matrix.hpp"
 
 namespace sparsetrain {
 

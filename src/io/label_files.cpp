@@ -5,15 +5,15 @@
 
 #include "base/errors.hpp"
 #include "base/utf8.hpp"
-#include "io/dense_npy.hpp"
+#include "io/bytes/zip_archive.hpp"
+#include "io/formats/dense_npy.hpp"
+#include "io/formats/sparse_npz.hpp"
 #include "io/no_rows.hpp"
-#include "io/sparse_npz.hpp"
-#include "io/zip_archive.hpp"
 
 namespace sparsetrain {
 namespace {
 
-Array<long double> room_for_labels(const std::string& file, Index rows) {
+Array<long double> allocate_labels(const std::string& file, Index rows) {
   // With their targets.
   require_memory_to_read(file, 32 * static_cast<double>(rows), "reading the labels");
   return Array<long double>(rows);
@@ -23,7 +23,7 @@ Labels read_npy_numbers(NpyReader& array, const Pieces<Labels>& pieces) {
   const Index length = pieces.bytes == 0 ? array.count() : divide_up(pieces.bytes, 16);
   for (Index first = 0;; first += length) {
     const Index rows = std::min(length, array.count() - first);
-    Labels labels{piece_name(array.name(), first), room_for_labels(array.name(), rows)};
+    Labels labels{piece_name(array.name(), first), allocate_labels(array.name(), rows)};
     array.read(std::span<long double>(labels.numbers));
     require_no_infinity(labels);
     if (first + rows == array.count()) return labels;
@@ -98,7 +98,7 @@ void require_no_infinity(const Labels& labels) {
 
 Labels named_labels(const std::string& file, Index rows,
                     const std::function<std::string(Index)>& name_of_row) {
-  Labels labels{file, room_for_labels(file, rows)};
+  Labels labels{file, allocate_labels(file, rows)};
   IdList names;
   for (Index row = 0; row < rows; ++row) {
     const std::string name = name_of_row(row);
@@ -120,7 +120,7 @@ Labels without_lone_column(Labels labels) {
     return labels;
   }
   const std::shared_ptr<const SparseMatrix> matrix = std::move(labels.matrix);
-  labels.numbers = room_for_labels(labels.file, matrix->rows);
+  labels.numbers = allocate_labels(labels.file, matrix->rows);
   for (Index row = 0; row < matrix->rows; ++row) {
     if (matrix->row(row).size() > 0) labels.numbers[row] = matrix->values[matrix->offsets[row]];
   }

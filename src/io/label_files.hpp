@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <functional>
 
-#include "io/text_files.hpp"
+#include "io/formats/text_files.hpp"
 
 namespace sparsetrain {
 

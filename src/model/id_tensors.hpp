@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "data/id_list.hpp"
+#include "encoding/id_list.hpp"
 #include "model/network.hpp"
 #include "model/tensor_file.hpp"
 

@@ -9,7 +9,7 @@
 #include <numeric>
 
 #include "base/errors.hpp"
-#include "data/id_list.hpp"
+#include "encoding/id_list.hpp"
 #include "sparsetrain/names.hpp"
 
 namespace sparsetrain {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "data/encoding.hpp"
+#include "encoding/encoding.hpp"
 #include "sparsetrain/schema.hpp"
 
 namespace sparsetrain {

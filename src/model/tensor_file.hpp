@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "model/checksum.hpp"
+#include "base/checksum.hpp"
 #include "model/safetensors.hpp"
 #include "model/weights.hpp"
 #include "sparsetrain/errors.hpp"

@@ -50,7 +50,7 @@ void for_each_block(const std::vector<Tensor>& tensors, const WeightSource& sour
   for (const Tensor& tensor : tensors) {
     const Index all_rows = share_of(tensor, share).slots_below(tensor.rows);
     const Index block_rows = std::min(divide_up(kBlockFloats, tensor.width), all_rows);
-    buffer.make_room(block_rows * tensor.width);
+    buffer.reserve(block_rows * tensor.width);
     for (Index first = 0; first < all_rows; first += block_rows) {
       const Index rows = std::min(block_rows, all_rows - first);
       const std::span<float> values(buffer.data(), rows * tensor.width);

@@ -32,8 +32,8 @@ class WeightSource {
   virtual void read_share(const Tensor& tensor, Ownership ownership, Index first_slot,
                           std::span<float> values) const;
 
-  /// If not null, replicas that train go on from it, and read Training::state_tensors() from this
-  /// source in place of values.
+  /// If not null, replicas that train go on from it, and read TrainConfig::state_tensors() from
+  /// this source in place of values.
   virtual const OptimizerState* optimizer_state() const { return nullptr; }
 };
 

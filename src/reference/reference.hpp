@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "data/batches.hpp"
 #include "model/weights.hpp"
+#include "sparse/batches.hpp"
 
 // The network in plain float64, with dense gradients. It shares nothing with the kernels but the
 // random draws of dropout, so that it can judge them.

@@ -73,10 +73,10 @@ Discrepancy discrepancy(int layer, const char* name, const Matrix& actual, const
   return found;
 }
 
-class Judge {
+class Comparison {
  public:
-  Judge(const Probe& probe, const Network& network, const WeightSource& weights,
-        const Batches& batch, const Training& training, Precision precision)
+  Comparison(const Probe& probe, const Network& network, const WeightSource& weights,
+             const Batches& batch, const TrainConfig& training, Precision precision)
       : probe_(probe),
         network_(network),
         precision_(precision),
@@ -92,14 +92,14 @@ class Judge {
   }
 
   DeviceParity verdict() {
-    for (int index = 0; index < network_.layers(); ++index) judge_outputs(index);
+    for (int index = 0; index < network_.layers(); ++index) compare_outputs(index);
     trace_.score();
     trace_.backward();
     Bounded deltas{trace_.layers.back().deltas, loss_bounds()};
     for (int index = network_.layers() - 1; index >= 0; --index) {
       if (index + 1 < network_.layers()) deltas = deltas_below(index, deltas);
-      judge_gradient(index, Role::kWeight, "weight gradient", weight_bounds(index, deltas));
-      judge_gradient(index, Role::kBias, "bias gradient", column_bounds(deltas));
+      compare_gradient(index, Role::kWeight, "weight gradient", weight_bounds(index, deltas));
+      compare_gradient(index, Role::kBias, "bias gradient", column_bounds(deltas));
     }
     return found_;
   }
@@ -192,7 +192,7 @@ class Judge {
     return bounds;
   }
 
-  void judge_outputs(int index) {
+  void compare_outputs(int index) {
     trace_.forward(index);
     LayerTrace& layer = trace_.layers[index];
     const Matrix actual = matrix_of(probe_.outputs[index], layer.sums.cols());
@@ -246,9 +246,9 @@ class Judge {
     Bounded deltas = product_of(
         {trace_.layers[index].output_deltas, backward_bounds(index + 1, above)}, kept.slopes);
     if (network_.norm == Norm::kNone) return deltas;
-    judge_gradient(index, Role::kGamma, "gamma gradient",
-                   column_bounds(product_of(deltas, kept.normalized)));
-    judge_gradient(index, Role::kBeta, "beta gradient", column_bounds(deltas));
+    compare_gradient(index, Role::kGamma, "gamma gradient",
+                     column_bounds(product_of(deltas, kept.normalized)));
+    compare_gradient(index, Role::kBeta, "beta gradient", column_bounds(deltas));
     const Bounded direct = product_of(deltas, for_each_row(index, Role::kGamma));
     const Bounded by_variance =
         product_of(kept.normalized, mean_of(product_of(direct, kept.normalized)));
@@ -263,7 +263,7 @@ class Judge {
     return times(transposed(inputs), terms + roundings_of(deltas));
   }
 
-  void judge_gradient(int index, Role role, const char* name, const Matrix& bounds) {
+  void compare_gradient(int index, Role role, const char* name, const Matrix& bounds) {
     const Index position = parameters_.position(index, role);
     const Matrix actual = untransposed(parameters_.shapes[position], probe_.gradients[position]);
     const auto is_later = [&](const Discrepancy& other) { return other.layer > index; };
@@ -286,9 +286,9 @@ class Judge {
 
 }  // namespace
 
-DeviceParity judge(const Probe& probe, const Network& network, const WeightSource& weights,
-                   const Batches& batch, const Training& training, Precision precision) {
-  return Judge(probe, network, weights, batch, training, precision).verdict();
+DeviceParity compare(const Probe& probe, const Network& network, const WeightSource& weights,
+                     const Batches& batch, const TrainConfig& training, Precision precision) {
+  return Comparison(probe, network, weights, batch, training, precision).verdict();
 }
 
 }  // namespace sparsetrain::reference

@@ -92,7 +92,7 @@ sparsetrain_status sparsetrain_workspace_create(const sparsetrain_predictor* pre
   return guarded([&] {
     given(workspace, "workspace") = nullptr;
     auto made = std::make_unique<sparsetrain_workspace>();
-    given(predictor, "predictor").make_room(*made);
+    given(predictor, "predictor").reserve(*made);
     *workspace = made.release();
   });
 }

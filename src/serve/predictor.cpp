@@ -11,7 +11,7 @@ struct Predictor::State : serve::Scorer {
 struct Workspace::State : serve::Scratch {};
 
 Workspace::Workspace() noexcept = default;
-Workspace::Workspace(const Predictor& predictor) { predictor.state_->make_room(state()); }
+Workspace::Workspace(const Predictor& predictor) { predictor.state_->reserve(state()); }
 Workspace::~Workspace() = default;
 Workspace::Workspace(Workspace&&) noexcept = default;
 Workspace& Workspace::operator=(Workspace&&) noexcept = default;

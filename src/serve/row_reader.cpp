@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "base/errors.hpp"
-#include "data/id_list.hpp"
+#include "encoding/id_list.hpp"
 
 namespace sparsetrain::serve {
 namespace {

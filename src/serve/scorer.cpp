@@ -66,11 +66,11 @@ std::optional<std::int32_t> Scorer::find_output(std::string_view name) const {
   return static_cast<std::int32_t>(*number);
 }
 
-void Scorer::make_room(Scratch& scratch) const {
-  scratch.row.make_room(reader_.room());
-  scratch.hidden.make_room(widest_hidden_);
-  scratch.active.make_room(widest_hidden_);
-  scratch.logits.make_room(outputs());
+void Scorer::reserve(Scratch& scratch) const {
+  scratch.row.reserve(reader_.room());
+  scratch.hidden.reserve(widest_hidden_);
+  scratch.active.reserve(widest_hidden_);
+  scratch.logits.reserve(outputs());
 }
 
 void Scorer::require_output(Index output, std::string_view role) const {
@@ -86,7 +86,7 @@ void Scorer::require_finite(std::span<const float> sums) const {
 }
 
 std::span<const Entry> Scorer::read(const AnyRow& row, bool merged, Scratch& scratch) const {
-  make_room(scratch);
+  reserve(scratch);
   const auto [entries, ignored] = reader_.read(row, merged, scratch.row.data());
   scratch.ignored = ignored;
   return entries;

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "base/array.hpp"
-#include "data/id_list.hpp"
+#include "encoding/id_list.hpp"
 #include "serve/row_reader.hpp"
 #include "serve/served_weights.hpp"
 
@@ -34,7 +34,7 @@ class Scorer {
   std::string_view output_name(Index output) const;
   std::optional<std::int32_t> find_output(std::string_view name) const;
 
-  void make_room(Scratch& scratch) const;
+  void reserve(Scratch& scratch) const;
 
   std::span<float> scores(const AnyRow& row, std::span<float> scores, Scratch& scratch,
                           const ScoreOptions& options) const;

@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "api/dataset_contents.hpp"
+#include "dataset/dataset_contents.hpp"
 #include "model/model_file.hpp"
 #include "sparsetrain/sparsetrain.hpp"
 #include "tests/support/problem.hpp"

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "api/dataset_contents.hpp"
-#include "data/remap.hpp"
+#include "dataset/dataset_contents.hpp"
 #include "model/model_file.hpp"
+#include "sparse/remap.hpp"
 #include "sparsetrain/eigen.hpp"
 #include "sparsetrain/sparsetrain.hpp"
 #include "tests/support/problem.hpp"

@@ -6,11 +6,11 @@
 #include <cmath>
 
 #include "backend/cpu/cpu_devices.hpp"
+#include "engine/data_parallel_engine.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "tests/support/job.hpp"
 #include "tests/support/targets.hpp"
 #include "tests/support/weights.hpp"
-#include "train/mirrored.hpp"
 
 namespace sparsetrain::testing {
 
@@ -47,15 +47,15 @@ TEST(Cpu, AWideSigmoidLossKeepsItsLargestAndSmallestTerms) {
     hwy::SetSupportedTargetsForTest(set);
     for (const float logit : {0.0F, -3.0F, -25.0F, 40.0F}) {
       const std::vector<float> logits(kWidth, logit);
-      Tally tally;
+      LossStats stats;
       cpu::best_kernels().losses({0, 1}, {.values = logits.data(),
                                           .width = kWidth,
                                           .objective = {.loss = Loss::kSigmoid},
                                           .targets = {.starts = no_targets.data()},
                                           .weights = &weight,
-                                          .tallies = &tally});
+                                          .all_stats = &stats});
       const double expected = kWidth * std::log1p(std::exp(double{logit}));
-      EXPECT_NEAR(tally.loss, expected, 1e-5 * expected) << hwy::TargetName(set) << ' ' << logit;
+      EXPECT_NEAR(stats.loss, expected, 1e-5 * expected) << hwy::TargetName(set) << ' ' << logit;
     }
   }
   hwy::SetSupportedTargetsForTest(0);
@@ -73,8 +73,8 @@ TEST(Cpu, ThreadsChangeNoBit) {
                            .activation = Activation::kRelu,
                            .dropout = 0.1F});
     const auto run = [&](int replicas, int threads) {
-      Mirrored engine(cpu::make_devices(replicas, threads), problem.network,
-                      Training{{.first_layer = path}}, InitialWeights(0));
+      DataParallelEngine engine(cpu::make_devices(replicas, threads), problem.network,
+                                TrainConfig{{.first_layer = path}}, InitialWeights(0));
       const double loss = engine.train(problem.batches(150)).loss;
       return std::pair(loss, flatten(problem.network, engine));
     };
@@ -115,7 +115,7 @@ TEST(Cpu, ThreadsChangeNoBitOfNormsMeasuresOrSampledOutputs) {
     for (const int threads : {2, 3, 16}) {
       const Outcome outcome = run_engine(job, {cpu::make_devices(1, threads)});
       EXPECT_TRUE(have_same_weights(outcome, one_thread)) << threads;
-      EXPECT_EQ(outcome.tallies[0].loss, one_thread.tallies[0].loss) << threads;
+      EXPECT_EQ(outcome.all_stats[0].loss, one_thread.all_stats[0].loss) << threads;
     }
   }
 }
@@ -144,10 +144,10 @@ TEST(Cpu, LookingAheadChangesNoBit) {
          wavering(1e-2)},
         {1, Placement::kMirrored, {.kind = Optimizer::kRmsprop, .momentum = 0.5}, 15}}) {
     const auto run = [&](Index pass_rows) {
-      Training training{given.optimizer};
+      TrainConfig training{given.optimizer};
       training.optimizer.first_layer = FirstLayer::kTouched;
-      Mirrored engine(cpu::make_devices(given.replicas, 1), problem.network, training,
-                      InitialWeights(0), given.placement);
+      DataParallelEngine engine(cpu::make_devices(given.replicas, 1), problem.network, training,
+                                InitialWeights(0), given.placement);
       for (Index first = 0; first < kRows; first += pass_rows) {
         engine.train({problem.examples(), std::span(problem.order).subspan(first, pass_rows),
                       given.batch_size},
@@ -180,7 +180,7 @@ TEST(Cpu, AddressesMoreThanTwoBillionNonzerosAndWeights) {
     Network network{.features = features.columns};
     network.classes.resize(64);
     std::vector<Device> devices = cpu::make_devices(1, 1);
-    Replica replica(devices.front(), network, Training{{.first_layer = FirstLayer::kTouched}});
+    Replica replica(devices.front(), network, TrainConfig{{.first_layer = FirstLayer::kTouched}});
     replica.train(
         {.batches = {{&features, &targets}, order, 1}, .most_nonzeros = 1, .most_targets = 1});
     std::vector<float> row(64);
@@ -196,14 +196,14 @@ TEST(Cpu, AddressesMoreThanTwoBillionNonzerosAndWeights) {
 TEST(Cpu, AShardedTableTakesItsWeightsAndGivesThemBack) {
   const Problem problem({.features = 400'001, .hidden = {7}});
   const InitialWeights start(3);
-  const Mirrored engine(cpu::make_devices(3, 3), problem.network, std::nullopt, start,
-                        Placement::kSharded);
+  const DataParallelEngine engine(cpu::make_devices(3, 3), problem.network, std::nullopt, start,
+                                  Placement::kSharded);
   const std::vector<float> expected = flatten(problem.network, start);
   EXPECT_TRUE(flatten(problem.network, engine) == expected);
   const StoredWeights stored(problem.network, engine);
   EXPECT_TRUE(flatten(problem.network, stored) == expected);
-  const Mirrored again(cpu::make_devices(4, 8), problem.network, std::nullopt, stored,
-                       Placement::kSharded);
+  const DataParallelEngine again(cpu::make_devices(4, 8), problem.network, std::nullopt, stored,
+                                 Placement::kSharded);
   EXPECT_TRUE(flatten(problem.network, again) == expected);
 }
 

@@ -9,17 +9,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-import equal_work
-import memory
-import peers
-import processes
-import tables
-import workloads
-from interleave import interleave
-from jobs import workload_job
-from processes import ContestantFailed
-from resident_peer import ResidentPeer
-from results import Memory, Results, Scaling, Speed, TimeToTarget
+from benchmarks.common import processes, workloads
+from benchmarks.common.interleave import interleave
+from benchmarks.common.jobs import workload_job
+from benchmarks.common.processes import ContestantFailed
+from benchmarks.peers import peers
+from benchmarks.peers.resident_peer import ResidentPeer
+from benchmarks.training import equal_work, memory, tables
+from benchmarks.training.results import Memory, Results, Scaling, Speed, TimeToTarget
 
 
 @pytest.fixture

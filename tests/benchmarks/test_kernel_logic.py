@@ -4,13 +4,12 @@ from dataclasses import asdict, replace
 
 import pytest
 
-import gpu_model
-import gpu_model_tables
-import kernel_tables
-from bound import Bound
-from gpu_model import Protocol, Setup, Timeline, ring_seconds, step_terms
-from kernel_runs import Case, Runs
-from step_work import StepWork
+from benchmarks.common.step_work import StepWork
+from benchmarks.kernels import kernel_tables
+from benchmarks.kernels.bound import Bound
+from benchmarks.kernels.kernel_runs import Case, Runs
+from benchmarks.scaling import gpu_model, gpu_model_tables
+from benchmarks.scaling.gpu_model import Protocol, Setup, Timeline, ring_seconds, step_terms
 
 WIDE = StepWork(
     rows=1000,

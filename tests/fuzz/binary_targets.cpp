@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "io/byte_sink.hpp"
-#include "io/dense_npy.hpp"
-#include "io/sparse_npz.hpp"
-#include "io/zip_archive.hpp"
+#include "io/bytes/byte_sink.hpp"
+#include "io/bytes/zip_archive.hpp"
+#include "io/formats/dense_npy.hpp"
+#include "io/formats/sparse_npz.hpp"
 #include "tests/fuzz/targets.hpp"
 
 namespace sparsetrain::fuzz {

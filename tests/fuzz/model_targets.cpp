@@ -6,11 +6,11 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
-#include "data/id_list.hpp"
+#include "encoding/id_list.hpp"
+#include "fit/retraining.hpp"
 #include "model/model_file.hpp"
 #include "sparsetrain/predictor.hpp"
 #include "tests/fuzz/targets.hpp"
-#include "train/retraining.hpp"
 
 namespace sparsetrain::fuzz {
 namespace {
@@ -134,7 +134,7 @@ struct SeedState final : WeightSource {
 
 std::vector<std::string> checkpoint_seeds() {
   const std::vector<Network> networks = seed_networks();
-  const std::vector<Training> trainings{
+  const std::vector<TrainConfig> trainings{
       {.optimizer = {.first_layer = FirstLayer::kTouched, .weight_decay = 0.1}},
       {.optimizer = {.first_layer = FirstLayer::kDense, .kind = Optimizer::kNadam}},
       {.optimizer = {.first_layer = FirstLayer::kDense, .kind = Optimizer::kSgd, .momentum = 0.5},

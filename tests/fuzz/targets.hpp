@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "data/sparse_matrix.hpp"
+#include "sparse/sparse_matrix.hpp"
 
 // What libFuzzer runs in scripts/fuzz, and mutation_test.cpp in every build.
 

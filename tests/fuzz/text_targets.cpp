@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "io/text_files.hpp"
+#include "io/formats/text_files.hpp"
 #include "tests/fuzz/targets.hpp"
 
 namespace sparsetrain::fuzz {

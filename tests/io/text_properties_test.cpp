@@ -4,7 +4,7 @@
 #include <map>
 #include <random>
 
-#include "data/reorder.hpp"
+#include "sparse/reorder.hpp"
 #include "tests/fuzz/targets.hpp"
 #include "tests/io/text_support.hpp"
 
@@ -18,11 +18,11 @@ SparseMatrix any_small_matrix(std::mt19937& random) {
   std::vector<std::int32_t> row_of;
   std::vector<std::int32_t> column_of;
   std::vector<float> values;
-  for (Index cell = 0; cell < rows * columns; ++cell) {
+  for (Index param = 0; param < rows * columns; ++param) {
     const auto value = std::bit_cast<float>(static_cast<std::uint32_t>(random()));
     if (random() % 4 != 0 || !std::isnormal(value)) continue;
-    row_of.push_back(static_cast<std::int32_t>(cell / columns));
-    column_of.push_back(static_cast<std::int32_t>(cell % columns));
+    row_of.push_back(static_cast<std::int32_t>(param / columns));
+    column_of.push_back(static_cast<std::int32_t>(param % columns));
     values.push_back(value);
   }
   return group_by_row(rows, columns, row_of, column_of, values);

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-import workloads
-from jobs import workload_job
-from peer_worker import he_normal_layers, make_trainer, whole_batches
-from peers import Peer
+from benchmarks.common import workloads
+from benchmarks.common.jobs import workload_job
+from benchmarks.peers.peer_worker import he_normal_layers, make_trainer, whole_batches
+from benchmarks.peers.peers import Peer
 
 pytest.importorskip("torch")
 

@@ -16,20 +16,20 @@ namespace sparsetrain::testing {
 namespace {
 
 Probe probe_cpu(const Problem& problem, const Edited& weights, Precision precision = {},
-                const Training& training = {}) {
+                const TrainConfig& training = {}) {
   return probe_first_step(cpu::make_devices(1, 1).front(), problem.network, weights,
                           problem.batches(problem.features.rows), training, precision);
 }
 
-DeviceParity judge_probe(const Probe& probe, const Problem& problem, const Edited& weights,
-                         Precision precision = {}, const Training& training = {}) {
-  return reference::judge(probe, problem.network, weights, problem.batches(problem.features.rows),
-                          training, precision);
+DeviceParity compare_probe(const Probe& probe, const Problem& problem, const Edited& weights,
+                           Precision precision = {}, const TrainConfig& training = {}) {
+  return reference::compare(probe, problem.network, weights, problem.batches(problem.features.rows),
+                            training, precision);
 }
 
 /// The device runs with weights of its own.
-DeviceParity judge_cpu(const Problem& problem, const Edited& intended, const Edited& used) {
-  return judge_probe(probe_cpu(problem, used), problem, intended);
+DeviceParity compare_cpu(const Problem& problem, const Edited& intended, const Edited& used) {
+  return compare_probe(probe_cpu(problem, used), problem, intended);
 }
 
 bool agrees(const DeviceParity& device) { return ParityReport{.devices = {device}}.agrees(); }
@@ -44,9 +44,9 @@ TEST(Rounding, ExplainsFloat32ButNotTf32OrNaN) {
   const Edited nan([](const Tensor& tensor, Index i, float x) {
     return !tensor.is_matrix() && i == 0 ? NAN : x;
   });
-  EXPECT_TRUE(agrees(judge_cpu(problem, Edited(), Edited())));
-  EXPECT_FALSE(agrees(judge_cpu(problem, Edited(), tf32)));
-  EXPECT_FALSE(agrees(judge_cpu(problem, Edited(), nan)));
+  EXPECT_TRUE(agrees(compare_cpu(problem, Edited(), Edited())));
+  EXPECT_FALSE(agrees(compare_cpu(problem, Edited(), tf32)));
+  EXPECT_FALSE(agrees(compare_cpu(problem, Edited(), nan)));
 }
 
 /// Each activation with each norm, and the losses in turn.
@@ -78,7 +78,7 @@ TEST(Rounding, ExplainsEachPrecisionButNotAWrongGradient) {
     for (const auto& [name, precision] : kPrecisionNames) {
       SCOPED_TRACE(::testing::PrintToString(std::tuple(name, sizes.activation, sizes.norm)));
       Probe probe = probe_cpu(problem, weights, precision);
-      EXPECT_TRUE(agrees(judge_probe(probe, problem, weights, precision)));
+      EXPECT_TRUE(agrees(compare_probe(probe, problem, weights, precision)));
 
       const float wrong = precision == Precision::kFp32   ? 0.99F
                           : precision == Precision::kBf16 ? 0.8F
@@ -86,7 +86,7 @@ TEST(Rounding, ExplainsEachPrecisionButNotAWrongGradient) {
       for (std::vector<float>& gradients : probe.gradients) {
         for (float& gradient : gradients) gradient *= wrong;
       }
-      for (const Discrepancy& tensor : judge_probe(probe, problem, weights, precision).tensors) {
+      for (const Discrepancy& tensor : compare_probe(probe, problem, weights, precision).tensors) {
         const bool cancelled =
             sizes.norm == Norm::kBatch && tensor.layer < 2 && tensor.tensor == "bias gradient";
         EXPECT_EQ(tensor.is_explained(), cancelled || tensor.tensor == "outputs")
@@ -100,9 +100,9 @@ TEST(Rounding, APrecisionFailsTheBoundsOfAnother) {
   const Problem problem({.rows = 32, .hidden = {64, 32}, .activation = Activation::kLeakyRelu});
   for (const auto& [used_name, used] : kPrecisionNames) {
     const Probe probe = probe_cpu(problem, Edited(), used);
-    EXPECT_TRUE(agrees(judge_probe(probe, problem, Edited(), used))) << used_name;
+    EXPECT_TRUE(agrees(compare_probe(probe, problem, Edited(), used))) << used_name;
     for (const Precision claimed : {Precision::kFp32, Precision::kBf16}) {
-      EXPECT_EQ(agrees(judge_probe(probe, problem, Edited(), claimed)), used == claimed)
+      EXPECT_EQ(agrees(compare_probe(probe, problem, Edited(), claimed)), used == claimed)
           << used_name;
     }
   }
@@ -117,8 +117,8 @@ TEST(Rounding, ExplainsSubnormalWeightsAndDeltasInFp16) {
     Problem problem({.rows = 32});
     problem.weights.assign(32, row_weight);
     const Probe probe = probe_cpu(problem, *weights, Precision::kFp16);
-    EXPECT_TRUE(agrees(judge_probe(probe, problem, *weights, Precision::kFp16)));
-    EXPECT_FALSE(agrees(judge_probe(probe, problem, *weights, Precision::kTf32)));
+    EXPECT_TRUE(agrees(compare_probe(probe, problem, *weights, Precision::kFp16)));
+    EXPECT_FALSE(agrees(compare_probe(probe, problem, *weights, Precision::kTf32)));
   }
 }
 
@@ -129,16 +129,16 @@ TEST(Rounding, ExplainsDeltasThatAllRoundTheSameWay) {
     return tensor.layer == 0 ? x : tensor.is_matrix() ? 1 : 10.0F;
   });
   const Probe probe = probe_cpu(problem, alike, Precision::kBf16);
-  EXPECT_TRUE(agrees(judge_probe(probe, problem, alike, Precision::kBf16)));
+  EXPECT_TRUE(agrees(compare_probe(probe, problem, alike, Precision::kBf16)));
 }
 
 TEST(Rounding, JudgesSmoothingAndTheNegativeRate) {
   const Problem problem({.rows = 32, .classes = 2});
-  for (const Training& training : {Training{.objective = {.label_smoothing = 0.1F}},
-                                   Training{.objective = {.negative_rate = 0.5}}}) {
+  for (const TrainConfig& training : {TrainConfig{.objective = {.label_smoothing = 0.1F}},
+                                      TrainConfig{.objective = {.negative_rate = 0.5}}}) {
     const Probe probe = probe_cpu(problem, Edited(), {}, training);
-    EXPECT_TRUE(agrees(judge_probe(probe, problem, Edited(), {}, training)));
-    EXPECT_FALSE(agrees(judge_probe(probe, problem, Edited())));
+    EXPECT_TRUE(agrees(compare_probe(probe, problem, Edited(), {}, training)));
+    EXPECT_FALSE(agrees(compare_probe(probe, problem, Edited())));
   }
 }
 
@@ -152,10 +152,10 @@ TEST(Rounding, AReluMayFlipOnlyWithinRoundingOfZero) {
       return tensor.layer > 0 || i > 0 ? x : !tensor.is_matrix() ? bias : 1;
     });
   };
-  const DeviceParity near = judge_cpu(problem, with_bias(-1), with_bias(-1 + 0x1p-24F));
+  const DeviceParity near = compare_cpu(problem, with_bias(-1), with_bias(-1 + 0x1p-24F));
   EXPECT_EQ(near.relu_flips, 1);
   EXPECT_TRUE(agrees(near));
-  EXPECT_FALSE(agrees(judge_cpu(problem, with_bias(-1.001F), with_bias(-1 + 0x1p-24F))));
+  EXPECT_FALSE(agrees(compare_cpu(problem, with_bias(-1.001F), with_bias(-1 + 0x1p-24F))));
 }
 
 }  // namespace

@@ -12,7 +12,7 @@
 #include <numeric>
 #include <random>
 
-#include "api/dataset_contents.hpp"
+#include "dataset/dataset_contents.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "reference/reference.hpp"
 #include "sparsetrain/model.hpp"

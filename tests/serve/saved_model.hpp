@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "data/id_list.hpp"
+#include "encoding/id_list.hpp"
 #include "model/model_file.hpp"
 #include "sparsetrain/predictor.hpp"
 #include "tests/support/weights.hpp"

@@ -107,14 +107,14 @@ class Float64Run {
     Outcome outcome;
     for (int epoch = 0; epoch < job_.epochs; ++epoch) {
       const EpochBatches batches(job_, problem_, epoch);
-      outcome.tallies.emplace_back();
+      outcome.all_stats.emplace_back();
       for (Index i = 0; i < batches.get().count(); ++i) {
-        outcome.tallies.back() += step(batches.get().part({i, i + 1}));
+        outcome.all_stats.back() += step(batches.get().part({i, i + 1}));
       }
     }
     const reference::Trace scored = reference::run_batch(
         problem_.network, parameters_, problem_.examples(), problem_.order, conditions(false));
-    outcome.tallies.push_back(tally_of(scored));
+    outcome.all_stats.push_back(stats_of(scored));
     outcome.predictions = predictions_of(scored);
     for (const Tensor& tensor : parameters_.shapes) {
       Matrix stored = parameters_.values[tensor.position];
@@ -229,19 +229,19 @@ class Float64Run {
     }
   }
 
-  Tally step(const Batches& batch) {
+  LossStats step(const Batches& batch) {
     std::vector<Entry> candidates(batch.candidates.begin(), batch.candidates.end());
     std::erase_if(candidates, [](Entry entry) { return entry.index == kNoCandidate.index; });
     const reference::Tensors narrow = narrowed_to(candidates);
     const reference::Trace trace = reference::run_batch(problem_.network, narrow, batch.examples,
                                                         batch.order, conditions(true));
-    Tally tally = tally_of(trace);
+    LossStats stats = stats_of(trace);
     take_gradients(trace, candidates);
-    tally.loss += penalize(trace.inputs.nonzeros, candidates) * static_cast<double>(tally.rows);
+    stats.loss += penalize(trace.inputs.nonzeros, candidates) * static_cast<double>(stats.rows);
     move_statistics(trace);
     update();
     ++counters_.batches_done;
-    return tally;
+    return stats;
   }
 
   const Job& job_;
@@ -254,26 +254,26 @@ class Float64Run {
 
 }  // namespace
 
-Tally tally_of(const reference::Trace& trace) {
+LossStats stats_of(const reference::Trace& trace) {
   const Matrix& logits = trace.layers.back().outputs;
   const Network& network = trace.network;
-  Tally tally{.rows = logits.rows(), .loss = trace.loss * static_cast<double>(logits.rows())};
+  LossStats stats{.rows = logits.rows(), .loss = trace.loss * static_cast<double>(logits.rows())};
   for (Index row = 0; row < logits.rows(); ++row) {
     if (network.task == Task::kRegression) {
       for (Index k = 0; k < logits.cols(); ++k) {
         const double error = logits(row, k) - trace.targets(row, k);
-        tally.squared_error += error * error / static_cast<double>(logits.cols());
-        tally.absolute_error += std::abs(error) / static_cast<double>(logits.cols());
+        stats.squared_error += error * error / static_cast<double>(logits.cols());
+        stats.absolute_error += std::abs(error) / static_cast<double>(logits.cols());
       }
     } else if (network.loss != Loss::kSigmoid) {
       const Index label = first_largest(trace.targets, row);
-      tally.correct += trace.targets(row, label) > 0 && first_largest(logits, row) == label;
+      stats.correct += trace.targets(row, label) > 0 && first_largest(logits, row) == label;
     } else if (logits.cols() == 1) {
       const bool positive = logits(row, 0) > std::log(trace.conditions.negative_rate);
-      tally.correct += positive == (trace.targets(row, 0) > 0.5);
+      stats.correct += positive == (trace.targets(row, 0) > 0.5);
     }
   }
-  return tally;
+  return stats;
 }
 
 Outcome run_float64(const Job& job) { return Float64Run(job).outcome(); }

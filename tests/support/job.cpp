@@ -20,11 +20,12 @@ std::vector<std::vector<double>> tensors_of(const Network& network, const Weight
   return all;
 }
 
-void expect_tally(const Tally& actual, const Tally& expected, double tolerance, int near_ties) {
+void expect_stats(const LossStats& actual, const LossStats& expected, double tolerance,
+                  int near_ties) {
   EXPECT_EQ(actual.rows, expected.rows);
-  EXPECT_EQ(actual.diverged_at, Tally::kNever);
+  EXPECT_EQ(actual.diverged_at, LossStats::kNever);
   EXPECT_LE(std::abs(actual.correct - expected.correct), near_ties);
-  for (const auto sum : {&Tally::loss, &Tally::squared_error, &Tally::absolute_error}) {
+  for (const auto sum : {&LossStats::loss, &LossStats::squared_error, &LossStats::absolute_error}) {
     EXPECT_NEAR(actual.*sum, expected.*sum, tolerance * expected.*sum);
   }
 }
@@ -49,7 +50,7 @@ EpochBatches::EpochBatches(const Job& job, const Problem& problem, int epoch)
   }
 }
 
-Snapshot::Snapshot(const Mirrored& engine, const Training& training)
+Snapshot::Snapshot(const DataParallelEngine& engine, const TrainConfig& training)
     : state(engine.read_optimizer_state()) {
   for (const Tensor& tensor : training.state_tensors(engine.network())) {
     engine.read(tensor, 0, slots_[tensor.name()] = std::vector<float>(tensor.size()));
@@ -65,10 +66,10 @@ Outcome run_engine(const Job& job, Replicas replicas, std::optional<Replicas> su
   const Problem problem = job.problem();
   const Network& network = problem.network;
   job.training().validate(network);
-  std::unique_ptr<Mirrored> engine;
+  std::unique_ptr<DataParallelEngine> engine;
   const auto start = [&](Replicas& on, const WeightSource& from) {
-    engine = std::make_unique<Mirrored>(std::move(on.devices), network, job.training(), from,
-                                        on.placement, job.precision);
+    engine = std::make_unique<DataParallelEngine>(std::move(on.devices), network, job.training(),
+                                                  from, on.placement, job.precision);
   };
   start(replicas, uneven_weights());
 
@@ -77,17 +78,17 @@ Outcome run_engine(const Job& job, Replicas replicas, std::optional<Replicas> su
     const EpochBatches epoch_batches(job, problem, epoch);
     const Batches& batches = epoch_batches.get();
     if (!successors || epoch + 1 < job.epochs) {
-      outcome.tallies.push_back(engine->train(batches, nullptr, job.rates));
+      outcome.all_stats.push_back(engine->train(batches, nullptr, job.rates));
       continue;
     }
-    Tally tally = engine->train(batches, [](Index done) { return done < 5; }, job.rates);
-    EXPECT_LT(tally.rows, job.sizes.rows - job.batch_size);
+    LossStats stats = engine->train(batches, [](Index done) { return done < 5; }, job.rates);
+    EXPECT_LT(stats.rows, job.sizes.rows - job.batch_size);
     start(*successors, Snapshot(*engine, job.training()));
-    const Batches rest = batches.part({tally.rows / job.batch_size, batches.count()});
-    tally += engine->train(rest, nullptr, job.rates);
-    outcome.tallies.push_back(tally);
+    const Batches rest = batches.part({stats.rows / job.batch_size, batches.count()});
+    stats += engine->train(rest, nullptr, job.rates);
+    outcome.all_stats.push_back(stats);
   }
-  outcome.tallies.push_back(engine->evaluate(problem.examples(), problem.order));
+  outcome.all_stats.push_back(engine->evaluate(problem.examples(), problem.order));
   std::vector<float> predictions(job.sizes.rows * network.outputs(), NAN);
   engine->predict(problem.examples(), problem.order, outputs_into(predictions.data()));
   outcome.predictions.assign(predictions.begin(), predictions.end());
@@ -100,9 +101,9 @@ Outcome run_engine(const Job& job, Replicas replicas, std::optional<Replicas> su
 void expect_close(const Job& job, const Outcome& actual, const Outcome& expected,
                   double tolerance) {
   const Network network = job.problem().network;
-  for (std::size_t i = 0; i < expected.tallies.size(); ++i) {
+  for (std::size_t i = 0; i < expected.all_stats.size(); ++i) {
     SCOPED_TRACE("tally " + std::to_string(i));
-    expect_tally(actual.tallies[i], expected.tallies[i], tolerance / 10,
+    expect_stats(actual.all_stats[i], expected.all_stats[i], tolerance / 10,
                  job.precision == Precision::kFp32 ? 0 : 1);
   }
   const std::vector<std::vector<double>> start = tensors_of(network, uneven_weights());

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "data/candidates.hpp"
+#include "dataset/candidates.hpp"
+#include "engine/data_parallel_engine.hpp"
 #include "tests/support/problem.hpp"
-#include "train/mirrored.hpp"
 
 namespace sparsetrain::reference {
 struct Trace;
@@ -27,7 +27,7 @@ struct Job {
   int epochs = 1;
 
   Problem problem() const;
-  Training training() const { return {optimizer, 11, objective}; }
+  TrainConfig training() const { return {optimizer, 11, objective}; }
 };
 
 /// Rates that rise and fall, up to `most`.
@@ -45,7 +45,7 @@ class EpochBatches {
 };
 
 struct Outcome {
-  std::vector<Tally> tallies{};  ///< of each epoch, and then of an evaluation
+  std::vector<LossStats> all_stats{};  ///< of each epoch, and then of an evaluation
   std::vector<std::vector<double>> tensors{};
   std::vector<double> predictions{};
   double penalty = 0;
@@ -60,7 +60,7 @@ struct Replicas {
 /// All that a checkpoint keeps of an engine.
 class Snapshot final : public WeightSource {
  public:
-  Snapshot(const Mirrored& engine, const Training& training);
+  Snapshot(const DataParallelEngine& engine, const TrainConfig& training);
 
   void read(const Tensor& tensor, Index first_row, std::span<float> values) const override;
   const OptimizerState* optimizer_state() const override { return &state; }
@@ -76,7 +76,7 @@ Outcome run_engine(const Job& job, Replicas replicas, std::optional<Replicas> su
 
 /// With dense gradients and Keras's dense optimizers, and operands rounded as the job says.
 Outcome run_float64(const Job& job);
-Tally tally_of(const reference::Trace& trace);
+LossStats stats_of(const reference::Trace& trace);
 
 /// Each tensor must end within `tolerance` of the expected one, relative to how far that moved.
 /// Losses must be within a tenth of it, relatively.

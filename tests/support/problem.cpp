@@ -3,8 +3,8 @@
 #include <cmath>
 #include <random>
 
-#include "data/reorder.hpp"
-#include "data/row_order.hpp"
+#include "sparse/reorder.hpp"
+#include "sparse/row_order.hpp"
 
 namespace sparsetrain::testing {
 namespace {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "data/batches.hpp"
 #include "model/network.hpp"
+#include "sparse/batches.hpp"
 
 namespace sparsetrain::testing {
 

@@ -100,20 +100,20 @@ class CpuBackend final : public Backend {
   void begin_pass(const NetworkView& network, const Pass& pass) override {
     network_ = network;
     pass_ = pass;
-    tally_ = {};
+    stats_ = {};
     scorer_.begin_pass(network_, pass_);
     // As many batches as threads are prepared at once, where they fit this allowance.
     constexpr Index kMostPreparedNonzeros = 1 << 22;
     prepared_at_once_ = std::clamp<Index>(kMostPreparedNonzeros / (pass.most_nonzeros + 1), 1,
                                           std::min<Index>(pool_.threads(), kLongIdle));
     for (Index i = 0; i < prepared_at_once_; ++i) {
-      prepared_[i].make_room(pass, table());
+      prepared_[i].reserve(pass, table());
     }
     lookahead_.begin_pass(pass, table(), *network.state, pool_.threads());
     gradient_tasks_.reserve(4 * network.layers.size());
-    tallies_.make_room(pass.shard.length(pass.batches.batch_size));
+    block_stats_.reserve(pass.shard.length(pass.batches.batch_size));
     if (pass.purpose == Purpose::kTrain && !network.state->rule.is_plain_adam) {
-      measures_.make_room(
+      measures_.reserve(
           std::max(kMeasuredRuns, network.has_idle_rows() ? pass.most_nonzeros : table().rows));
     }
   }
@@ -138,7 +138,7 @@ class CpuBackend final : public Backend {
     // Scoring must leave the table as it is, so there idle rows catch up as they are read.
     const bool drifting = network_.has_idle_rows() && pass_.purpose != Purpose::kTrain;
     if (network_.has_idle_rows() && !drifting) settle_columns();
-    const Lines lines = batch_->rows();
+    const CsrView lines = batch_->rows();
     if (!drifting && rereads_rows(lines, table())) {
       const SlabGrid grid(lines, table().width, pool_.threads());
       pool_.run(grid.count(), [&](Index task, int) {
@@ -159,26 +159,26 @@ class CpuBackend final : public Backend {
 
   // Where the shard has rows enough, each task takes some through all layers: threads then meet
   // once, and outputs are used while they are in cache. Otherwise each product is shared out.
-  void run_rows(std::span<const RowStep> steps) override {
+  void run_ops(std::span<const Op> steps) override {
     if (rows() == 0) return;
     const ShardWork shard = work();
     if (const Index length = independent_rows(rows(), pool_.threads()); length > 0) {
       pool_.run(divide_up(rows(), length), [&](Index task, int thread) {
-        for (const RowStep step : steps) {
+        for (const Op step : steps) {
           const BlockGrid grid = shard.cut(step, piece(rows(), length, task), 1);
           for (Index i = 0; i < grid.count(); ++i) shard.run(step, grid.block(i), scratch(thread));
         }
       });
     } else {
-      for (const RowStep step : steps) {
+      for (const Op step : steps) {
         const BlockGrid grid = shard.cut(step, {0, rows()}, pool_.threads());
         pool_.run(grid.count(), [&](Index task, int thread) {
           shard.run(step, grid.block(task), scratch(thread));
         });
       }
     }
-    const auto is_loss = [](RowStep step) { return step.kind == RowStep::kLoss; };
-    if (pass_.has_targets() && std::any_of(steps.begin(), steps.end(), is_loss)) add_tallies();
+    const auto is_loss = [](Op step) { return step.kind == Op::kLoss; };
+    if (pass_.has_targets() && std::any_of(steps.begin(), steps.end(), is_loss)) add_stats();
   }
 
   void column_sums(int layer, Direction direction) override {
@@ -304,8 +304,9 @@ class CpuBackend final : public Backend {
     *into = total_measure(count);
   }
 
-  void judge() override {
-    judge_step(*network_.state, network_.measures, NetworkView::kMeasures, batch_->real_rows());
+  void clip_and_check() override {
+    clip_and_check_step(*network_.state, network_.measures, NetworkView::kMeasures,
+                        batch_->real_rows());
   }
 
   void update(const RowTable& flat, const float* gradients) override {
@@ -334,9 +335,9 @@ class CpuBackend final : public Backend {
 
   void answer_query(Index batch) override { scorer_.answer(batch); }
 
-  Tally end_pass() override {
+  LossStats end_pass() override {
     scorer_.end_pass();
-    return tally_;
+    return stats_;
   }
 
   void finish() override {}
@@ -359,7 +360,7 @@ class CpuBackend final : public Backend {
   Index rows() const { return batch_->positions().size(); }
   float* scratch(int thread) { return scratch_.data() + thread * kScratchFloats; }
 
-  ShardWork work() { return {kernels_, network_, pass_.purpose, *batch_, tallies_.data()}; }
+  ShardWork work() { return {kernels_, network_, pass_.purpose, *batch_, block_stats_.data()}; }
 
   const Entry* candidates() const {
     return network_.sampled.candidates +
@@ -385,13 +386,13 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void add_tallies() {
-    Tally tally = tally_;
-    for (Index row = 0; row < rows(); ++row) tally += tallies_[row];
-    if (!std::isfinite(tally.loss) && tally.diverged_at == Tally::kNever) {
-      tally.diverged_at = network_.state->batches_done;
+  void add_stats() {
+    LossStats stats = stats_;
+    for (Index row = 0; row < rows(); ++row) stats += block_stats_[row];
+    if (!std::isfinite(stats.loss) && stats.diverged_at == LossStats::kNever) {
+      stats.diverged_at = network_.state->batches_done;
     }
-    tally_ = tally;
+    stats_ = stats;
   }
 
   Measure total_measure(Index count) const {
@@ -410,14 +411,14 @@ class CpuBackend final : public Backend {
   Array<float> scratch_;
   NetworkView network_;
   Pass pass_;
-  Tally tally_;
+  LossStats stats_;
   Lookahead lookahead_;
   std::array<Gap, kLongIdle + 1> coming_gaps_{};
   std::vector<PreparedBatch> prepared_;
   Index prepared_at_once_ = 1;
   const PreparedBatch* batch_ = nullptr;
   std::vector<GradientTasks> gradient_tasks_;
-  Array<Tally> tallies_;
+  Array<LossStats> block_stats_;
   Array<Measure> measures_;
 };
 

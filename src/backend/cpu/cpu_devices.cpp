@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "backend/cpu/cpu_backend.hpp"
-#include "backend/cpu/team_collective.hpp"
 #include "backend/cpu/thread_collective.hpp"
 
 namespace sparsetrain::cpu {
@@ -14,12 +13,6 @@ std::vector<Device> make_devices(int replicas, int threads) {
     const int share = std::max((threads + replicas - 1 - collective->rank()) / replicas, 1);
     devices.push_back({make_backend(share), std::move(collective), share});
   }
-  return devices;
-}
-
-std::vector<Device> make_devices(Team& team, int threads) {
-  std::vector<Device> devices;
-  devices.push_back({make_backend(threads), make_team_collective(team), threads});
   return devices;
 }
 

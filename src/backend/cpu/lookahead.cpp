@@ -24,9 +24,9 @@ void Lookahead::begin_pass(const Pass& pass, const RowTable& table, const StepSt
   span_ = std::clamp<Index>(kBytes / (pass.most_nonzeros + 1), kLongIdle, 16 * kLongIdle);
   span_ = std::min(span_, batches_.count());
   starts_.resize(span_);
-  idle_steps_.make_room(span_ * pass.most_nonzeros + 1);
-  slots_.make_room(pass.most_nonzeros);
-  last_seen_.make_room(table.rows);
+  idle_steps_.reserve(span_ * pass.most_nonzeros + 1);
+  slots_.reserve(pass.most_nonzeros);
+  last_seen_.reserve(table.rows);
 }
 
 void Lookahead::cover(Range batches) {

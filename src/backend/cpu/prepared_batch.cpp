@@ -5,21 +5,21 @@
 
 namespace sparsetrain::cpu {
 
-void PreparedBatch::make_room(const Pass& pass, const RowTable& table) {
+void PreparedBatch::reserve(const Pass& pass, const RowTable& table) {
   const Index most_nonzeros = pass.most_nonzeros;
-  row_starts_.make_room(pass.batches.batch_size + 1);
-  row_entries_.make_room(most_nonzeros);
-  weights_.make_room(pass.shard.length(pass.batches.batch_size));
-  target_starts_.make_room(weights_.size() + 1);
-  targets_.make_room(pass.most_targets);
+  row_starts_.reserve(pass.batches.batch_size + 1);
+  row_entries_.reserve(most_nonzeros);
+  weights_.reserve(pass.shard.length(pass.batches.batch_size));
+  target_starts_.reserve(weights_.size() + 1);
+  targets_.reserve(pass.most_targets);
   if (pass.purpose != Purpose::kTrain) return;
   const Index columns = table.last_steps == nullptr ? table.rows : most_nonzeros;
-  column_starts_.make_room(columns + 1);
-  slots_.make_room(columns + 1);
-  idle_steps_.make_room(columns);
-  column_entries_.make_room(most_nonzeros);
-  unsorted_entries_.make_room(most_nonzeros);
-  keys_.make_room(2 * most_nonzeros);
+  column_starts_.reserve(columns + 1);
+  slots_.reserve(columns + 1);
+  idle_steps_.reserve(columns);
+  column_entries_.reserve(most_nonzeros);
+  unsorted_entries_.reserve(most_nonzeros);
+  keys_.reserve(2 * most_nonzeros);
 }
 
 /// `value_in_row(i)` gives what makes the entries' values for rows[i].

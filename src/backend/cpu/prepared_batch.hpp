@@ -13,7 +13,7 @@ namespace sparsetrain::cpu {
 class PreparedBatch {
  public:
   /// Makes room for any batch of the pass.
-  void make_room(const Pass& pass, const RowTable& table);
+  void reserve(const Pass& pass, const RowTable& table);
 
   /// Allocates nothing. With idle rows in the table, only touched columns are listed. They span
   /// the global batch if the table takes it whole, and so do the rows if the table is sharded.
@@ -26,10 +26,10 @@ class PreparedBatch {
   /// The positions of the shard's real rows in the global batch.
   Range positions() const { return positions_; }
 
-  Lines rows() const {
+  CsrView rows() const {
     return {row_starts_.data() + forward_rows_.begin, row_entries_.data(), forward_rows_.size()};
   }
-  Lines targets() const { return {target_starts_.data(), targets_.data(), positions_.size()}; }
+  CsrView targets() const { return {target_starts_.data(), targets_.data(), positions_.size()}; }
   const float* weights() const { return weights_.data(); }
   Columns columns() const {
     return {{column_starts_.data(), column_entries_.data(), column_count_},

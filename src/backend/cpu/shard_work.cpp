@@ -21,34 +21,34 @@ Normalization normalization_of(const Layer& layer) {
 
 }  // namespace
 
-BlockGrid ShardWork::cut(RowStep step, Range rows, int threads) const {
+BlockGrid ShardWork::cut(Op step, Range rows, int threads) const {
   const Layer& layer = network.layers[step.layer];
-  if (step.kind == RowStep::kForward) return {rows, layer.width(), layer.inputs(), threads};
-  if (step.kind == RowStep::kBackward) return {rows, layer.inputs(), layer.width(), threads};
-  return BlockGrid::of_rows(rows, layer.width(), step.kind == RowStep::kLoss ? 64 : 8, threads);
+  if (step.kind == Op::kForward) return {rows, layer.width(), layer.inputs(), threads};
+  if (step.kind == Op::kBackward) return {rows, layer.inputs(), layer.width(), threads};
+  return BlockGrid::of_rows(rows, layer.width(), step.kind == Op::kLoss ? 64 : 8, threads);
 }
 
-void ShardWork::run(RowStep step, Block block, float* scratch) const {
+void ShardWork::run(Op step, Block block, float* scratch) const {
   const Layer& layer = network.layers[step.layer];
   const Range rows{block.first_row, block.first_row + block.rows};
   switch (step.kind) {
-    case RowStep::kFinishTable:
+    case Op::kFinishTable:
       return kernels.finish_rows(rows, layer.outputs, sums_of(0));
-    case RowStep::kForward:
+    case Op::kForward:
       return kernels.dense_forward(block, network.layers[step.layer - 1].outputs,
                                    dense_of(layer, network.precision), sums_of(step.layer),
                                    scratch);
-    case RowStep::kNormalize:
+    case Op::kNormalize:
       return kernels.normalize(rows, normalization_of(layer), outputs_of(step.layer));
-    case RowStep::kLoss:
+    case Op::kLoss:
       return finish_last_layer(rows);
-    case RowStep::kBackward: {
+    case Op::kBackward: {
       const Layer& below = network.layers[step.layer - 1];
       return kernels.dense_backward(
           block, layer.deltas, dense_of(layer, network.precision), outputs_of(step.layer - 1),
           below.norm.exists() ? below.norm.deltas : below.deltas, scratch);
     }
-    case RowStep::kDenormalize:
+    case Op::kDenormalize:
       return kernels.denormalize(rows, normalization_of(layer), layer.norm.deltas, layer.deltas);
   }
 }
@@ -84,7 +84,7 @@ void ShardWork::finish_last_layer(Range rows) const {
                   .weights = batch.weights(),
                   .delta_scale = network.state->loss_scale / static_cast<float>(batch.real_rows()),
                   .deltas = last.deltas,
-                  .tallies = tallies});
+                  .all_stats = all_stats});
 }
 
 }  // namespace sparsetrain::cpu

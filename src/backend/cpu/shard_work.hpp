@@ -6,16 +6,16 @@
 
 namespace sparsetrain::cpu {
 
-/// Cuts each RowStep of the current batch into blocks, and runs the kernel for one.
+/// Cuts each Op of the current batch into blocks, and runs the kernel for one.
 struct ShardWork {
   const Kernels& kernels;
   const NetworkView& network;
   Purpose purpose;
   const PreparedBatch& batch;
-  Tally* tallies;  ///< [shard rows]
+  LossStats* all_stats;  ///< [shard rows]
 
-  BlockGrid cut(RowStep step, Range rows, int threads) const;
-  void run(RowStep step, Block block, float* scratch) const;
+  BlockGrid cut(Op step, Range rows, int threads) const;
+  void run(Op step, Block block, float* scratch) const;
 
   /// What a layer's sums become: its outputs, or what its norm takes.
   Outputs sums_of(int index) const;

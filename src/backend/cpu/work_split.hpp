@@ -90,14 +90,14 @@ class BlockGrid {
 };
 
 /// Whether a batch reads the table's rows several times each, and they are wide enough to cut.
-inline bool rereads_rows(Lines rows, const RowTable& table) {
+inline bool rereads_rows(CsrView rows, const RowTable& table) {
   return rows.starts[rows.count] - rows.starts[0] >= 2 * table.rows && table.width >= 128;
 }
 
 /// Cuts such a forward pass by columns first, since a slab of the table fits a cache.
 class SlabGrid {
  public:
-  SlabGrid(Lines rows, Index width, int threads)
+  SlabGrid(CsrView rows, Index width, int threads)
       : rows_(rows.count),
         width_(width),
         slab_rows_(divide_up(rows_, divide_up(Index{4} * threads, across()))) {}
@@ -126,7 +126,7 @@ class SlabGrid {
 class LineRuns {
  public:
   /// A line costs as much as `line_cost` entries, and an entry `width` multiply-adds.
-  LineRuns(Lines lines, Index line_cost, Index width, int threads)
+  LineRuns(CsrView lines, Index line_cost, Index width, int threads)
       : lines_(lines),
         line_cost_(line_cost),
         count_(task_count(cost_before(lines.count) * std::max<Index>(width, 32), threads, 16)) {}
@@ -147,7 +147,7 @@ class LineRuns {
     return found - lines_.starts;
   }
 
-  Lines lines_;
+  CsrView lines_;
   Index line_cost_;
   Index count_;
 };

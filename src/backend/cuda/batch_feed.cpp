@@ -46,7 +46,7 @@ void BatchFeed::plan(const NetworkView& network, const Pass& pass) {
                     .first_own = narrow(whole_batch_ ? pass.shard.rank * shard_rows : 0),
                     .first_position = narrow(pass.shard.rank * shard_rows),
                     .most_columns = training ? narrow(columns) : 0};
-  carve_batches(sizes);
+  lay_out_batches(sizes);
 
   // No result depends on how many batches are in a group.
   const Index batch_bytes = kGroupBytes * (capacity + sizes.rows);
@@ -54,34 +54,34 @@ void BatchFeed::plan(const NetworkView& network, const Pass& pass) {
                              std::numeric_limits<std::uint32_t>::max() / table.rows,
                              pass.batches.count(), kMostGroupBatches});
   group_batches_ = std::max<Index>(group_batches_, 1);
-  carve_groups({.batches = narrow(group_batches_),
-                .batch_rows = sizes.rows,
-                .batch_capacity = sizes.capacity,
-                .table_rows = static_cast<std::uint32_t>(table.rows)});
+  lay_out_groups({.batches = narrow(group_batches_),
+                  .batch_rows = sizes.rows,
+                  .batch_capacity = sizes.capacity,
+                  .table_rows = static_cast<std::uint32_t>(table.rows)});
 }
 
-void BatchFeed::carve_batches(const Batch& sizes) {
+void BatchFeed::lay_out_batches(const Batch& sizes) {
   const Index sorted = sizes.most_columns > 0 ? sizes.capacity : 0;
-  carve(batch_memory_, [&](Carver& carver) {
+  lay_out_in(batch_memory_, [&](Arena& arena) {
     for (Side& side : sides_) {
       Batch& batch = side.batch = sizes;
-      carver.take(batch.counts, 1);
-      carver.take(batch.row_starts, batch.rows + 1);
-      carver.take(batch.row_entries, batch.capacity);
+      arena.take(batch.counts, 1);
+      arena.take(batch.row_starts, batch.rows + 1);
+      arena.take(batch.row_entries, batch.capacity);
       if (pass_->has_targets()) {
-        carver.take(batch.targets.rows, batch.shard_rows);
-        carver.take(batch.targets.weights, batch.shard_rows);
+        arena.take(batch.targets.rows, batch.shard_rows);
+        arena.take(batch.targets.weights, batch.shard_rows);
       }
-      carver.take(batch.column_keys, sorted);
-      carver.take(batch.column_entries, sorted);
-      carver.take(batch.slots, batch.most_columns);
-      carver.take(batch.last_steps, batch.most_columns);
-      carver.take(batch.column_starts, batch.most_columns + 1);
+      arena.take(batch.column_keys, sorted);
+      arena.take(batch.column_entries, sorted);
+      arena.take(batch.slots, batch.most_columns);
+      arena.take(batch.last_steps, batch.most_columns);
+      arena.take(batch.column_starts, batch.most_columns + 1);
     }
   });
 }
 
-void BatchFeed::carve_groups(const BatchGroup& sizes) {
+void BatchFeed::lay_out_groups(const BatchGroup& sizes) {
   // CUB does not promise that a shorter input needs no more memory.
   BatchGroup staged = sizes;
   staged.batches = std::min<std::int32_t>(sizes.batches, kMostStagedBatches);
@@ -91,24 +91,24 @@ void BatchFeed::carve_groups(const BatchGroup& sizes) {
   const bool training = pass_->purpose == Purpose::kTrain;
   const Index sorted = training ? sizes.capacity() : 0;
   const Index marked = training || table.is_sharded() ? sizes.capacity() + 1 : 0;
-  carve(group_memory_, [&](Carver& carver) {
+  lay_out_in(group_memory_, [&](Arena& arena) {
     for (Group& each : groups_) {
       BatchGroup& group = each.arrays = sizes;
-      carver.take(group.row_starts, group.rows() + 1);
-      carver.take(group.row_entries, group.capacity());
-      carver.take(group.target_rows, group.rows());
-      carver.take(group.weights, group.rows());
-      carver.take(group.column_keys, sorted);
-      carver.take(group.column_entries, sorted);
-      if (training && network_->has_idle_rows()) carver.take(group.columns_before, sorted + 1);
+      arena.take(group.row_starts, group.rows() + 1);
+      arena.take(group.row_entries, group.capacity());
+      arena.take(group.target_rows, group.rows());
+      arena.take(group.weights, group.rows());
+      arena.take(group.column_keys, sorted);
+      arena.take(group.column_entries, sorted);
+      if (training && network_->has_idle_rows()) arena.take(group.columns_before, sorted + 1);
     }
-    carver.take(scratch_.sources, sizes.rows());
-    carver.take(scratch_.lengths, sizes.rows() + 1);
-    carver.take(scratch_.keys, sorted);
-    carver.take(scratch_.pairs, marked);
-    carver.take(scratch_.marks, marked);
-    carver.take(scratch_.places, table.is_sharded() ? marked : 0);
-    carver.take(scratch_.library, static_cast<Index>(scratch_.library_bytes));
+    arena.take(scratch_.sources, sizes.rows());
+    arena.take(scratch_.lengths, sizes.rows() + 1);
+    arena.take(scratch_.keys, sorted);
+    arena.take(scratch_.pairs, marked);
+    arena.take(scratch_.marks, marked);
+    arena.take(scratch_.places, table.is_sharded() ? marked : 0);
+    arena.take(scratch_.library, static_cast<Index>(scratch_.library_bytes));
   });
 }
 

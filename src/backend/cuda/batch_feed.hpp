@@ -45,8 +45,8 @@ class BatchFeed {
     Event ready = make_event();
   };
 
-  void carve_batches(const Batch& sizes);
-  void carve_groups(const BatchGroup& sizes);
+  void lay_out_batches(const Batch& sizes);
+  void lay_out_groups(const BatchGroup& sizes);
   void prepare_group(Index index, const Event& earlier_steps_done);
 
   const Queue& queue_;

@@ -21,7 +21,7 @@ Blas::Blas(const Queue& queue, cudaStream_t stream) : compute_major_(queue.compu
   // Setting the stream discards the workspace, and without one a graph would allocate.
   check_blas(cublasSetStream(handle, stream));
   const Index bytes = Index{compute_major_ >= 9 ? 32 : 4} << 20;
-  check_blas(cublasSetWorkspace(handle, workspace_.make_room(bytes), bytes));
+  check_blas(cublasSetWorkspace(handle, workspace_.reserve(bytes), bytes));
 }
 
 // Turing's tensor cores take fp16 alone. Rounded values have the same products in float32.

@@ -22,9 +22,9 @@ class CudaBackend final : public Backend {
         table_(*queue_, options.sparse_kernels),
         layers_(*queue_),
         scorer_(*queue_) {
-    carve(measure_memory_, [&](Carver& carver) {
-      carver.take(measure_parts_, kMostParts);
-      carver.take(penalty_, 1);
+    lay_out_in(measure_memory_, [&](Arena& arena) {
+      arena.take(measure_parts_, kMostParts);
+      arena.take(penalty_, 1);
     });
   }
 
@@ -116,8 +116,8 @@ class CudaBackend final : public Backend {
 
   void table_forward() override { table_.forward(layers_.after_sums(0)); }
 
-  void run_rows(std::span<const RowStep> steps) override {
-    for (const RowStep step : steps) layers_.run(step);
+  void run_ops(std::span<const Op> steps) override {
+    for (const Op step : steps) layers_.run(step);
   }
 
   void column_sums(int layer, Direction direction) override {
@@ -144,9 +144,9 @@ class CudaBackend final : public Backend {
     check(cuda::measure(launch(), flat, gradients, network_.state, {measure_parts_, into}));
   }
 
-  void judge() override {
-    check(cuda::judge(launch(), network_.state, network_.measures, NetworkView::kMeasures,
-                      batch_.counts));
+  void clip_and_check() override {
+    check(cuda::clip_and_check(launch(), network_.state, network_.measures, NetworkView::kMeasures,
+                               batch_.counts));
   }
 
   void update(const RowTable& flat, const float* gradients) override {
@@ -188,10 +188,10 @@ class CudaBackend final : public Backend {
     if (batch == 0) queue_->meet();  // As in record(): its kernels have just been loaded.
   }
 
-  Tally end_pass() override {
+  LossStats end_pass() override {
     feed_.end_pass();
     scorer_.end_pass();
-    if (pass_.has_targets()) return layers_.tally();
+    if (pass_.has_targets()) return layers_.stats();
     queue_->drain();
     return {};
   }
@@ -216,8 +216,7 @@ class CudaBackend final : public Backend {
     const Phase phase("move weights");
     const Index rows = std::ssize(values) / width;
     const Index block_rows = std::clamp<Index>(rows, 1, divide_up(1 << 20, width));
-    auto* staging =
-        reinterpret_cast<float*>(staging_.make_room(bytes_of<float>(block_rows * width)));
+    auto* staging = reinterpret_cast<float*>(staging_.reserve(bytes_of<float>(block_rows * width)));
     for (Index block = 0; block < divide_up(rows, block_rows); ++block) {
       const Range part = piece(rows, block_rows, block);
       move(values.subspan(part.begin * width, part.size() * width), part, staging);

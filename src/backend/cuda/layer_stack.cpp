@@ -17,13 +17,14 @@ void LayerStack::begin_pass(const NetworkView& network, const Pass& pass, const 
   rank_ = pass.shard.rank;
   format_ = blas_.format_for(network.precision);
   copies_.assign(network.layers.size(), {});
-  carve(memory_, [&](Carver& carver) {
-    carver.take(tallies_, rows());
-    carver.take(bias_gradients_, network.layer_count());
-    carver.take(candidates_last_steps_, pass.batches.candidates_a_batch);
-    if (network.precision != Precision::kFp32) carve_copies(carver);
+  lay_out_in(memory_, [&](Arena& arena) {
+    arena.take(block_stats_, rows());
+    arena.take(bias_gradients_, network.layer_count());
+    arena.take(candidates_last_steps_, pass.batches.candidates_a_batch);
+    if (network.precision != Precision::kFp32) lay_out_copies(arena);
   });
-  queue_.upload(std::as_bytes(std::span<const Tally>(std::vector<Tally>(rows()))), tallies_);
+  queue_.upload(std::as_bytes(std::span<const LossStats>(std::vector<LossStats>(rows()))),
+                block_stats_);
   if (training()) return list_bias_gradients();
   for (int index = 1; index <= last(); ++index) {
     if (index < last() || !network.sampled.exists()) round_weights(index);
@@ -53,11 +54,11 @@ bool LayerStack::is_finished_by_loss(int index) const {
          (index > 0 || network_->table().is_sharded());
 }
 
-void LayerStack::carve_copies(Carver& carver) {
+void LayerStack::lay_out_copies(Arena& arena) {
   const auto take = [&](Index height, Index width) {
     const Index stride = round_up(width, 8);
     std::byte* values = nullptr;
-    carver.take(values, height * stride * (is_16_bit(format_) ? 2 : 4));
+    arena.take(values, height * stride * (is_16_bit(format_) ? 2 : 4));
     return Rounded{values, stride, network_->precision, format_};
   };
   for (int index = 1; index <= last(); ++index) {
@@ -130,21 +131,21 @@ Normed LayerStack::norm_of(int index) const {
           .statistics = norm.statistics};
 }
 
-void LayerStack::run(RowStep step) const {
+void LayerStack::run(Op step) const {
   const int index = step.layer;
   switch (step.kind) {
-    case RowStep::kFinishTable:
+    case Op::kFinishTable:
       if (is_finished_by_loss(0)) return;
       return check(finish_outputs(launch(), layer_at(0).outputs, after_sums(0)));
-    case RowStep::kForward:
+    case Op::kForward:
       return forward(index);
-    case RowStep::kNormalize:
+    case Op::kNormalize:
       return check(normalize(launch(), norm_of(index), outputs_of(index)));
-    case RowStep::kLoss:
+    case Op::kLoss:
       return finish_logits();
-    case RowStep::kBackward:
+    case Op::kBackward:
       return backward(index);
-    case RowStep::kDenormalize:
+    case Op::kDenormalize:
       return check(denormalize(launch(), norm_of(index), deltas_of(index)));
   }
 }
@@ -173,7 +174,7 @@ void LayerStack::finish_logits() const {
                       .state = network_->state,
                       .targets = batch_->targets,
                       .deltas = training() ? deltas_of(last()) : Deltas{},
-                      .tallies = tallies_};
+                      .all_stats = block_stats_};
   if (fuses_last_layer()) {
     const NarrowLayer narrow{.weights = layer.weights,
                              .precision = network_->precision,
@@ -254,11 +255,11 @@ void LayerStack::update_outputs() const {
       cuda::update_outputs(launch(), sampled_rows(), layer.weight_gradients, layer.bias_gradients));
 }
 
-Tally LayerStack::tally() const {
-  std::vector<Tally> tallies(rows());
-  queue_.download(tallies_, std::as_writable_bytes(std::span(tallies)));
-  Tally total;
-  for (const Tally& tally : tallies) total += tally;
+LossStats LayerStack::stats() const {
+  std::vector<LossStats> all_stats(rows());
+  queue_.download(block_stats_, std::as_writable_bytes(std::span(all_stats)));
+  LossStats total;
+  for (const LossStats& stats : all_stats) total += stats;
   return total;
 }
 

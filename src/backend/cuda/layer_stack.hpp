@@ -25,7 +25,7 @@ class LayerStack {
   /// Where a layer's sums go: to its outputs or, where it has a norm, no further than that.
   Outputs after_sums(int index) const;
 
-  void run(RowStep step) const;
+  void run(Op step) const;
   void column_sums(int index, Direction direction) const;
   void merge_columns(int index, Direction direction) const;
 
@@ -37,7 +37,7 @@ class LayerStack {
   void update_outputs() const;
 
   /// Waits for the pass.
-  Tally tally() const;
+  LossStats stats() const;
 
  private:
   /// Rounded operands of a layer's products.
@@ -60,7 +60,7 @@ class LayerStack {
   bool is_finished_by_loss(int index) const;
 
   void list_bias_gradients();
-  void carve_copies(Carver& carver);
+  void lay_out_copies(Arena& arena);
   void round_weights(int index) const;
 
   Blas::Operand inputs_operand(int index) const;
@@ -88,7 +88,7 @@ class LayerStack {
 
   DeviceBuffer memory_;
   std::vector<Copies> copies_;
-  Tally* tallies_ = nullptr;
+  LossStats* block_stats_ = nullptr;
   BiasGradient* bias_gradients_ = nullptr;
   int trained_biases_ = 0;
   Index widest_ = 0;

@@ -30,7 +30,7 @@ Gpu describe(int ordinal) {
   return gpu;
 }
 
-GpuSurvey survey(double timeout) {
+GpuSurvey list_devices(double timeout) {
   const auto watchdog = std::make_shared<DriverWatchdog>(timeout);
   DriverWatchdog::attach(watchdog, DriverWatchdog::kAnyGpu);
   const DriverWatchdog::Call call("list the GPUs");
@@ -89,6 +89,6 @@ std::vector<Device> make_devices(const Settings& settings) {
 
 const sparsetrain::cuda::Module* sparsetrain_cuda_module() {
   using namespace sparsetrain::cuda;
-  static constexpr Module kModule{SPARSETRAIN_VERSION, survey, uuid, make_devices};
+  static constexpr Module kModule{SPARSETRAIN_VERSION, list_devices, uuid, make_devices};
   return &kModule;
 }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "backend/device.hpp"
-#include "backend/link.hpp"
+#include "distributed/transport.hpp"
 #include "sparsetrain/devices.hpp"
 
 // All that the library sees of the CUDA module. It names no CUDA type.
@@ -31,7 +31,7 @@ constexpr Index preparing_bytes(Index memory) { return std::min<Index>(memory / 
 
 struct Module {
   const char* version;  ///< Must be the library's: they share C++ types.
-  GpuSurvey (*survey)(double timeout);
+  GpuSurvey (*list_devices)(double timeout);
   std::string (*uuid)(int ordinal);  ///< Unlike the ordinal, it is the same in every process.
   std::vector<Device> (*make_devices)(const Settings& settings);
 };

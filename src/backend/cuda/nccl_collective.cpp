@@ -43,7 +43,7 @@ class NcclCollective final : public Collective {
     const Phase phase("connect");
     // Not a local: freeing it waits for the GPU, which after a failure only an abort releases.
     auto* values =
-        reinterpret_cast<float*>(known_values_.make_room(bytes_of<float>(size() * kPartFloats)));
+        reinterpret_cast<float*>(known_values_.reserve(bytes_of<float>(size() * kPartFloats)));
     queue_->watch = [this](auto waited) { watch(waited); };
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;

@@ -7,7 +7,7 @@
 #include "backend/collective.hpp"
 #include "backend/cuda/module.hpp"
 #include "backend/cuda/queue.hpp"
-#include "data/batches.hpp"
+#include "sparse/batches.hpp"
 
 namespace sparsetrain::cuda {
 

@@ -4,24 +4,24 @@
 
 namespace sparsetrain::cuda {
 
-void carve_matrix(Carver& carver, Index rows, Index nonzeros, Csr& view) {
-  carver.take(view.offsets, rows + 1);
-  carver.take(view.indices, nonzeros);
-  carver.take(view.values, nonzeros);
+void lay_out_matrix(Arena& arena, Index rows, Index nonzeros, Csr& view) {
+  arena.take(view.offsets, rows + 1);
+  arena.take(view.indices, nonzeros);
+  arena.take(view.values, nonzeros);
 }
 
 Index ResidentMatrix::growth(const SparseMatrix& matrix) const {
-  Carver measure;
+  Arena measure;
   Csr unused{};
-  carve_matrix(measure, matrix.rows, matrix.nonzeros(), unused);
+  lay_out_matrix(measure, matrix.rows, matrix.nonzeros(), unused);
   return memory_.growth(measure.bytes());
 }
 
 void ResidentMatrix::take(const Queue& queue, const SparseMatrix& matrix) {
   if (holds(matrix)) return;
   identity_ = 0;
-  carve(memory_,
-        [&](Carver& carver) { carve_matrix(carver, matrix.rows, matrix.nonzeros(), view_); });
+  lay_out_in(memory_,
+             [&](Arena& arena) { lay_out_matrix(arena, matrix.rows, matrix.nonzeros(), view_); });
   queue.upload(std::as_bytes(std::span(matrix.offsets.data(), matrix.rows + 1)), view_.offsets);
   queue.upload(std::as_bytes(std::span(matrix.indices.data(), matrix.nonzeros())), view_.indices);
   queue.upload(std::as_bytes(std::span(matrix.values.data(), matrix.nonzeros())), view_.values);
@@ -48,7 +48,7 @@ bool ResidentData::take(const Queue& queue, const Pass& pass, int sharers, Index
   std::vector<Pick> picks(order.size());
   std::ranges::transform(order, picks.begin(),
                          [&](std::int32_t row) { return pick_row(examples, row); });
-  queue.upload(std::as_bytes(std::span(picks)), picks_.make_room(pick_bytes));
+  queue.upload(std::as_bytes(std::span(picks)), picks_.reserve(pick_bytes));
   return true;
 }
 

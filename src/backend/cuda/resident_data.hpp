@@ -7,7 +7,7 @@
 
 namespace sparsetrain::cuda {
 
-void carve_matrix(Carver& carver, Index rows, Index nonzeros, Csr& view);
+void lay_out_matrix(Arena& arena, Index rows, Index nonzeros, Csr& view);
 
 /// A copy of one matrix in device memory.
 class ResidentMatrix {

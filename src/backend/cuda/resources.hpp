@@ -59,7 +59,7 @@ template <cudaError_t (*kAllocate)(void**, std::size_t), auto kFree>
 class Buffer {
  public:
   /// The contents are lost if it has to grow.
-  std::byte* make_room(Index bytes) {
+  std::byte* reserve(Index bytes) {
     if (bytes > bytes_) {
       const Phase phase("allocate");
       *this = {};
@@ -71,7 +71,7 @@ class Buffer {
     return data();
   }
 
-  /// What make_room() would add to the memory in use.
+  /// What reserve() would add to the memory in use.
   Index growth(Index bytes) const { return std::max<Index>(bytes - bytes_, 0); }
 
   std::byte* data() const { return memory_.get(); }
@@ -85,9 +85,9 @@ using DeviceBuffer = Buffer<cudaMalloc, cudaFree>;
 using PinnedBuffer = Buffer<cudaMallocHost, cudaFreeHost>;
 
 /// Cuts one allocation into arrays that start on 256 bytes. With no memory it only measures.
-class Carver {
+class Arena {
  public:
-  explicit Carver(std::byte* memory = nullptr) : memory_(memory) {}
+  explicit Arena(std::byte* memory = nullptr) : memory_(memory) {}
 
   template <class T>
   void take(T*& array, Index count) {
@@ -102,13 +102,13 @@ class Carver {
   Index bytes_ = 0;
 };
 
-/// Calls `layout(Carver&)` to measure, makes room, and calls it again.
+/// Calls `layout(Arena&)` to measure, makes room, and calls it again.
 template <class AnyBuffer, class Layout>
-void carve(AnyBuffer& buffer, const Layout& layout) {
-  Carver measure;
+void lay_out_in(AnyBuffer& buffer, const Layout& layout) {
+  Arena measure;
   layout(measure);
-  Carver carver(buffer.make_room(measure.bytes()));
-  layout(carver);
+  Arena arena(buffer.reserve(measure.bytes()));
+  layout(arena);
 }
 
 }  // namespace sparsetrain::cuda

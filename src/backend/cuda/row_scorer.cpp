@@ -32,28 +32,28 @@ void RowScorer::begin_pass(const NetworkView& network, const Pass& pass) {
   const Index targets = query().sums ? pass.most_targets : 0;
   const Index excluded =
       query().excluded == nullptr ? 0 : pass.batches.most_nonzeros(*query().excluded);
-  const auto lay_out = [&](Carver& carver, Arrays& arrays) {
-    carver.take(arrays.targets.columns, targets);
-    carver.take(arrays.target_logits, targets);
-    carver.take(arrays.excluded.columns, excluded);
-    carver.take(arrays.best, rows * query().top_k);
-    carver.take(arrays.targets.starts, rows + 1);
-    carver.take(arrays.excluded.starts, rows + 1);
-    carver.take(arrays.sums, rows);
+  const auto lay_out = [&](Arena& arena, Arrays& arrays) {
+    arena.take(arrays.targets.columns, targets);
+    arena.take(arrays.target_logits, targets);
+    arena.take(arrays.excluded.columns, excluded);
+    arena.take(arrays.best, rows * query().top_k);
+    arena.take(arrays.targets.starts, rows + 1);
+    arena.take(arrays.excluded.starts, rows + 1);
+    arena.take(arrays.sums, rows);
   };
   const SparseMatrix* rivals = query().rivals;
-  carve(device_memory_, [&](Carver& carver) {
+  lay_out_in(device_memory_, [&](Arena& arena) {
     if (rivals != nullptr) {
-      carver.take(rivals_.offsets, width + 1);
-      carver.take(rivals_.values, rivals->nonzeros());
-      carver.take(half_wins_, width);
+      arena.take(rivals_.offsets, width + 1);
+      arena.take(rivals_.values, rivals->nonzeros());
+      arena.take(half_wins_, width);
     }
-    lay_out(carver, device_);
+    lay_out(arena, device_);
   });
-  carve(pinned_memory_, [&](Carver& carver) {
+  lay_out_in(pinned_memory_, [&](Arena& arena) {
     for (Answer& answer : answers_) {
-      carver.take(answer.outputs, query().outputs ? rows * width : 0);
-      lay_out(carver, answer.pinned);
+      arena.take(answer.outputs, query().outputs ? rows * width : 0);
+      lay_out(arena, answer.pinned);
       answer.places = {};
     }
   });

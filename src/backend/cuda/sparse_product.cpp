@@ -1,7 +1,7 @@
 #include "backend/cuda/sparse_product.hpp"
 
 #include "base/errors.hpp"
-#include "data/sparse_matrix.hpp"
+#include "sparse/sparse_matrix.hpp"
 
 namespace sparsetrain::cuda {
 namespace {
@@ -42,11 +42,11 @@ void SparseProduct::plan(std::int32_t lines, std::int32_t capacity, const RowTab
   const Index rows = lines + divide_up(capacity, dense.rows);
   if (rows > kLargestDimension) refuse("this batch is too large for cuSPARSE. Lower --batch-size.");
   csr_ = {static_cast<std::int32_t>(rows), static_cast<std::int32_t>(dense.rows), capacity};
-  carve(arrays_, [&](Carver& carver) {
-    carver.take(csr_.offsets, rows + 1);
-    carver.take(csr_.indices, capacity);
-    carver.take(csr_.values, capacity);
-    carver.take(result_, rows * dense.width);
+  lay_out_in(arrays_, [&](Arena& arena) {
+    arena.take(csr_.offsets, rows + 1);
+    arena.take(csr_.indices, capacity);
+    arena.take(csr_.values, capacity);
+    arena.take(result_, rows * dense.width);
   });
   // Whether the size query reads the offsets is not documented, so they are never left unset.
   check(cudaMemsetAsync(csr_.offsets, 0, bytes_of<std::int32_t>(rows + 1), launch_.stream));
@@ -60,10 +60,10 @@ void SparseProduct::plan(std::int32_t lines, std::int32_t capacity, const RowTab
   product_.reset(describe(result_, rows, dense.width, dense.width));
   std::size_t bytes = 0;
   call(cusparseSpMM_bufferSize, &bytes);
-  workspace_.make_room(static_cast<Index>(bytes));
+  workspace_.reserve(static_cast<Index>(bytes));
 }
 
-const float* SparseProduct::multiply(const Lines& lines) const {
+const float* SparseProduct::multiply(const CsrView& lines) const {
   check(pad_to_csr(launch_, lines, csr_));
   call(cusparseSpMM, workspace_.data());
   return result_;

@@ -16,7 +16,7 @@ class SparseProduct {
   void plan(std::int32_t lines, std::int32_t capacity, const RowTable& dense);
 
   /// Queues the product, and returns where it will be: [lines, dense.width].
-  const float* multiply(const Lines& lines) const;
+  const float* multiply(const CsrView& lines) const;
 
  private:
   template <class Call, class Last>

@@ -32,14 +32,15 @@ void StagedRows::plan(const Pass& pass, Index batches) {
   pass_ = &pass;
   const Index rows = batches * pass.batches.batch_size;
   side_targets_ = pass.has_targets() ? batches * pass.most_targets : 0;
-  const auto lay_out = [&](Carver& carver, Arrays& arrays, Index targets) {
-    carve_matrix(carver, rows, batches * pass.most_nonzeros, arrays.features);
-    carve_matrix(carver, rows, targets, arrays.targets);
-    carver.take(arrays.picks, rows);
+  const auto lay_out = [&](Arena& arena, Arrays& arrays, Index targets) {
+    lay_out_matrix(arena, rows, batches * pass.most_nonzeros, arrays.features);
+    lay_out_matrix(arena, rows, targets, arrays.targets);
+    arena.take(arrays.picks, rows);
   };
-  carve(device_memory_, [&](Carver& carver) { lay_out(carver, device_, kSides * side_targets_); });
-  carve(pinned_memory_, [&](Carver& carver) {
-    for (Arrays& side : pinned_) lay_out(carver, side, side_targets_);
+  lay_out_in(device_memory_,
+             [&](Arena& arena) { lay_out(arena, device_, kSides * side_targets_); });
+  lay_out_in(pinned_memory_, [&](Arena& arena) {
+    for (Arrays& side : pinned_) lay_out(arena, side, side_targets_);
   });
 }
 

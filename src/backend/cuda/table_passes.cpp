@@ -22,8 +22,8 @@ void TablePasses::begin_pass(const NetworkView& network, const Pass& pass, const
         batch.most_columns, batch.capacity,
         {.weights = network.table_deltas, .rows = batch.rows, .width = width, .stride = width});
   } else {
-    carve(memory_, [&](Carver& carver) {
-      carver.take(chunk_sums_, batch.capacity / kChunkEntries * width);
+    lay_out_in(memory_, [&](Arena& arena) {
+      arena.take(chunk_sums_, batch.capacity / kChunkEntries * width);
     });
   }
 }

@@ -23,7 +23,7 @@ class TablePasses {
 
  private:
   const RowTable& table() const { return network_->table(); }
-  Lines lines() const { return table().is_sharded() ? batch_->all_rows() : batch_->shard(); }
+  CsrView lines() const { return table().is_sharded() ? batch_->all_rows() : batch_->shard(); }
 
   const Queue& queue_;
   std::optional<SparseProduct> rows_product_;

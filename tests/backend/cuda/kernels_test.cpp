@@ -8,8 +8,8 @@
 
 #include "backend/cpu/cpu_devices.hpp"
 #include "backend/cuda/batch_feed.hpp"
-#include "data/reorder.hpp"
 #include "reference/formats.hpp"
+#include "sparse/reorder.hpp"
 #include "tests/support/job.hpp"
 #include "tests/support/targets.hpp"
 #include "tests/support/weights.hpp"
@@ -84,8 +84,8 @@ TEST(CudaKernels, HotColumnsAreSummedAsInFloat64) {
 TEST(CudaKernels, TheRoomForABatchChangesNoBit) {
   const Problem problem({.rows = 70, .features = 300, .most_nonzeros = 20, .hidden = {8}});
   const auto train_with_room_for = [&](Index nonzeros) {
-    Mirrored engine(targets().front().make_devices(1), problem.network,
-                    Training{{.first_layer = FirstLayer::kTouched}}, Edited());
+    DataParallelEngine engine(targets().front().make_devices(1), problem.network,
+                              TrainConfig{{.first_layer = FirstLayer::kTouched}}, Edited());
     Batches batches = problem.batches(10);
     batches.known_most_nonzeros = nonzeros;
     engine.train(batches);
@@ -138,7 +138,8 @@ TEST(CudaKernels, EveryTargetOfARowIsFoundHoweverManyItHas) {
     Problem problem({.rows = 7, .features = 20, .hidden = {4}, .classes = width, .loss = loss});
     problem.targets = thinning_targets(7, width);
     const auto step = [&](std::vector<Device>&& devices) {
-      Mirrored engine(std::move(devices), problem.network, Training{kPlainSgd}, Edited());
+      DataParallelEngine engine(std::move(devices), problem.network, TrainConfig{kPlainSgd},
+                                Edited());
       return std::pair(engine.train(problem.batches(7)).loss, flatten(problem.network, engine));
     };
     const auto [expected_loss, expected] = step(cpu::make_devices(1, 1));
@@ -154,8 +155,9 @@ TEST(CudaKernels, WhereAnEpochIsCutChangesNoBitOfAClippedModel) {
   const Problem problem({.rows = 120, .features = 2000, .most_nonzeros = 30, .hidden = {33}});
   const Batches batches = problem.batches(10);
   const auto train_in_parts_of = [&](Index length) {
-    Mirrored engine(targets().front().make_devices(1), problem.network,
-                    Training{{.first_layer = FirstLayer::kTouched, .clip_norm = 0.1}}, Edited());
+    DataParallelEngine engine(targets().front().make_devices(1), problem.network,
+                              TrainConfig{{.first_layer = FirstLayer::kTouched, .clip_norm = 0.1}},
+                              Edited());
     for (Index part = 0; part < divide_up(batches.count(), length); ++part) {
       engine.train(batches.part(piece(batches.count(), length, part)));
     }
@@ -169,8 +171,9 @@ TEST(CudaKernels, PaddingFarFromTheBatchDoesNotOverflowFp16) {
   Problem problem(
       {.rows = 1, .hidden = {4}, .activation = Activation::kLeakyRelu, .norm = Norm::kBatch});
   problem.features = group_by_row(1, 200, std::vector{0}, std::vector{0}, std::vector{1e7F});
-  Mirrored engine(targets().front().make_devices(1), problem.network, Training{kPlainSgd}, Edited(),
-                  Placement::kMirrored, Precision::kFp16);
+  DataParallelEngine engine(targets().front().make_devices(1), problem.network,
+                            TrainConfig{kPlainSgd}, Edited(), Placement::kMirrored,
+                            Precision::kFp16);
   engine.train(problem.batches(2));
   EXPECT_EQ(engine.read_optimizer_state().counters.steps_done, 1);
 }
@@ -196,11 +199,11 @@ TEST(CudaKernels, SixteenBitOperandsAreRoundedToNearestEven) {
   const cuda::Queue queue(0, std::make_shared<cuda::QueueGroup>(1, 600));
   cuda::DeviceBuffer floats;
   cuda::DeviceBuffer halves;
-  queue.upload(std::as_bytes(std::span(values)), floats.make_room(4 * count));
+  queue.upload(std::as_bytes(std::span(values)), floats.reserve(4 * count));
   const RowTable row{.weights = reinterpret_cast<float*>(floats.data()), .rows = 1, .width = count};
   for (const Precision format : {Precision::kBf16, Precision::kFp16}) {
-    cuda::check(cuda::round_rows(queue.launch(), row,
-                                 {halves.make_room(2 * count), count, format, format}));
+    cuda::check(
+        cuda::round_rows(queue.launch(), row, {halves.reserve(2 * count), count, format, format}));
     std::vector<std::uint16_t> bits(count);
     queue.download(halves.data(), std::as_writable_bytes(std::span(bits)));
     for (Index i = 0; i < count; ++i) {

@@ -5,9 +5,9 @@
 
 #include "backend/cpu/cpu_devices.hpp"
 #include "backend/cuda/cuda_backend.hpp"
+#include "engine/data_parallel_engine.hpp"
 #include "tests/support/problem.hpp"
 #include "tests/support/weights.hpp"
-#include "train/mirrored.hpp"
 
 namespace sparsetrain::testing {
 
@@ -26,15 +26,16 @@ float train_as_rank(int ordinal, Shard place, const cuda::NcclId& id, bool graph
         {FirstLayer::kTouched, Placement::kSharded, Norm::kBatch}}) {
     const Problem problem({.rows = 165, .hidden = {16, 8}, .dropout = 0.2F, .norm = norm});
     const Batches batches = problem.batches(16);
-    const Training training{{.lr = 1e-2,
-                             .epsilon = 1e-4,
-                             .first_layer = path,
-                             .clip_norm = norm == Norm::kBatch ? 0.5 : 0}};
+    const TrainConfig training{{.lr = 1e-2,
+                                .epsilon = 1e-4,
+                                .first_layer = path,
+                                .clip_norm = norm == Norm::kBatch ? 0.5 : 0}};
     Replica replica(device, problem.network, training, placement);
     replica.start_from(InitialWeights(0), 1);
     replica.train({batches, place, Purpose::kTrain, batches.most_nonzeros(),
                    batches.most_nonzeros(problem.targets)});
-    Mirrored one_cpu(cpu::make_devices(1, 1), problem.network, training, InitialWeights(0));
+    DataParallelEngine one_cpu(cpu::make_devices(1, 1), problem.network, training,
+                               InitialWeights(0));
     one_cpu.train(batches);
     const std::vector<float> expected = flatten(problem.network, one_cpu);
     const std::vector<float> actual = flatten(problem.network, replica);

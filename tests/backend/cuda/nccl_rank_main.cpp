@@ -9,7 +9,7 @@
 #include "backend/cuda/module.hpp"
 #include "base/bytes.hpp"
 #include "base/input_file.hpp"
-#include "io/atomic_file.hpp"
+#include "io/bytes/atomic_file.hpp"
 #include "tests/backend/cuda/nccl_rank.hpp"
 
 namespace sparsetrain::testing {

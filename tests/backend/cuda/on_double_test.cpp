@@ -6,14 +6,14 @@
 #include <cuda_double/control.hpp>
 #include <future>
 
-#include "api/device_check.hpp"
 #include "backend/cuda/module.hpp"
-#include "data/reorder.hpp"
+#include "engine/data_parallel_engine.hpp"
+#include "fit/fit_loop.hpp"
+#include "hardware/device_check.hpp"
+#include "sparse/reorder.hpp"
 #include "tests/backend/cuda/nccl_rank.hpp"
 #include "tests/support/job.hpp"
 #include "tests/support/weights.hpp"
-#include "train/fit_loop.hpp"
-#include "train/mirrored.hpp"
 
 namespace sparsetrain::testing {
 namespace {
@@ -41,9 +41,9 @@ class FreshMachine final : public ::testing::EmptyTestEventListener {
   cuda_double::Machine machine_ = kMachine;
 };
 
-Mirrored make_engine(const Problem& problem, const cuda::Settings& settings) {
+DataParallelEngine make_engine(const Problem& problem, const cuda::Settings& settings) {
   return {sparsetrain_cuda_module()->make_devices(settings), problem.network,
-          Training{{.first_layer = FirstLayer::kTouched}}, InitialWeights(0)};
+          TrainConfig{{.first_layer = FirstLayer::kTouched}}, InitialWeights(0)};
 }
 
 Job fifteen_steps() {
@@ -55,8 +55,8 @@ Job fifteen_steps() {
 /// What the host does in ten steps, once under way.
 cuda_double::Counts counts_of_ten_steps(const cuda::Settings& settings, const Job& job) {
   const Problem problem = job.problem();
-  Mirrored engine(sparsetrain_cuda_module()->make_devices(settings), problem.network,
-                  job.training(), InitialWeights(0), Placement::kMirrored, job.precision);
+  DataParallelEngine engine(sparsetrain_cuda_module()->make_devices(settings), problem.network,
+                            job.training(), InitialWeights(0), Placement::kMirrored, job.precision);
   std::vector<cuda_double::Counts> counts(16);
   engine.train(EpochBatches(job, problem, 0).get(), [&](Index done) {
     counts[done] = cuda_double::counts();
@@ -91,8 +91,8 @@ Job recsys_shape(Index outputs) {
 Index longest_path(const Job& job, const std::vector<int>& ordinals = {0}) {
   cuda_double::reset(kMachine);
   const Problem problem = job.problem();
-  Mirrored engine(sparsetrain_cuda_module()->make_devices({ordinals}), problem.network,
-                  job.training(), InitialWeights(0), Placement::kSharded, job.precision);
+  DataParallelEngine engine(sparsetrain_cuda_module()->make_devices({ordinals}), problem.network,
+                            job.training(), InitialWeights(0), Placement::kSharded, job.precision);
   engine.train(EpochBatches(job, problem, 0).get());
   return cuda_double::counts().longest_graph_path;
 }
@@ -175,7 +175,7 @@ TEST(CudaData, StaysOnTheDeviceWhereItFitsAndStreamsWhereNot) {
   const Index data_bytes = 8 * problem.features.nonzeros();
   const auto second_epoch = [&](std::size_t memory) {
     cuda_double::reset({.memory_per_device = memory, .compute_major = 8});
-    Mirrored engine = make_engine(problem, {{0}});
+    DataParallelEngine engine = make_engine(problem, {{0}});
     const Batches batches{problem.examples(), std::span(problem.order).first(1000), 100};
     engine.train(batches);
     const Index before = cuda_double::counts().host_to_device_bytes;
@@ -201,8 +201,8 @@ TEST(CudaData, ALaterPassUploadsOnlyWhatIsNew) {
                 .objective = {.sampled_softmax = 4},
                 .batch_size = 50};
   const Problem problem = job.problem();
-  Mirrored engine(sparsetrain_cuda_module()->make_devices({{0}}), problem.network, job.training(),
-                  InitialWeights(0));
+  DataParallelEngine engine(sparsetrain_cuda_module()->make_devices({{0}}), problem.network,
+                            job.training(), InitialWeights(0));
   const auto bytes_for = [&](const EpochBatches& epoch, Index batch) {
     const Index before = cuda_double::counts().host_to_device_bytes;
     engine.train(epoch.get().part({batch, batch + 1}));
@@ -219,7 +219,7 @@ TEST(CudaData, ALaterPassUploadsOnlyWhatIsNew) {
 
 TEST(CudaData, WeightsThatChangeInPlaceAreSeen) {
   Problem problem({.weighted = true});
-  Mirrored engine = make_engine(problem, {{0}});
+  DataParallelEngine engine = make_engine(problem, {{0}});
   EXPECT_GT(engine.train(problem.batches(50)).loss, 0);
   std::ranges::fill(problem.weights, 0.0F);
   EXPECT_EQ(engine.train(problem.batches(50)).loss, 0);
@@ -241,8 +241,8 @@ Index bytes_between_epochs(const Job& job, const std::vector<int>& ordinals) {
                            }};
   const FitTask task({.training = problem.batches(8), .validation = rows}, options, problem.network,
                      job.optimizer);
-  Mirrored engine(sparsetrain_cuda_module()->make_devices({ordinals}), problem.network,
-                  job.training(), InitialWeights(0), Placement::kSharded);
+  DataParallelEngine engine(sparsetrain_cuda_module()->make_devices({ordinals}), problem.network,
+                            job.training(), InitialWeights(0), Placement::kSharded);
   FitState state;
   EXPECT_EQ(run_fit(engine, job.training(), task, state, {}).history.best_epoch, 4);
   return bytes[3] - bytes[1];
@@ -270,8 +270,8 @@ TEST(CudaDownloads, NoMetricBringsAWideRowsLogits) {
   job.sizes.rows = 4;
   job.sizes.hidden = {4};
   const Problem problem = job.problem();
-  Mirrored engine(sparsetrain_cuda_module()->make_devices({{0}}), problem.network, std::nullopt,
-                  InitialWeights(0));
+  DataParallelEngine engine(sparsetrain_cuda_module()->make_devices({{0}}), problem.network,
+                            std::nullopt, InitialWeights(0));
   // Rows with a few labels, as a recommender has.
   const SparseMatrix labels =
       group_by_row(4, 40'000, std::vector{0, 0, 1, 2, 3}, std::vector{5, 39'999, 7, 7, 20'000},
@@ -291,8 +291,8 @@ TEST(CudaDownloads, ManyBatchesGiveTheScoresOfOne) {
       {.rows = 600, .features = 40, .hidden = {2000}, .classes = 40, .loss = Loss::kSigmoid});
   const auto scores_with = [&](std::size_t memory) {
     cuda_double::reset({.memory_per_device = memory, .compute_major = 8});
-    Mirrored engine(sparsetrain_cuda_module()->make_devices({{0, 1}}), problem.network,
-                    std::nullopt, InitialWeights(0));
+    DataParallelEngine engine(sparsetrain_cuda_module()->make_devices({{0, 1}}), problem.network,
+                              std::nullopt, InitialWeights(0));
     return Metrics({"ndcg@2", "log_loss"}, problem.network)
         .evaluate(engine, {problem.examples(), problem.order}, true)
         .metrics;

@@ -1,0 +1,112 @@
+"""Measures the ranks of an Open MPI job on this host against one process, and prints Markdown."""
+
+import argparse
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from benchmarks.common import processes, workloads
+from benchmarks.common.command import Command
+from benchmarks.common.interleave import interleave
+from benchmarks.common.jobs import Job, workload_job
+from benchmarks.common.markdown import megabytes, spread, table
+
+ALONE = "one process"
+
+
+def mpirun(ranks: int) -> tuple[str, ...]:
+    as_root = ["--allow-run-as-root"] if os.geteuid() == 0 else []
+    on_this_host = ["--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
+    return ("mpirun", *as_root, "--oversubscribe", *on_this_host, "-n", str(ranks))
+
+
+def speed(command: Command, job: Job, rounds: int, failures: list[str]) -> list[str]:
+    def epoch(how: Command, *flags: str) -> float:
+        return how.time_epoch(job, 2, "--threads", 1, *flags)[0]
+
+    def separate(copy: str) -> float:
+        with TemporaryDirectory(copy, dir=command.scratch) as own:
+            return epoch(replace(command, scratch=Path(own)))
+
+    def side_by_side() -> float:
+        with ThreadPoolExecutor(2) as pool:
+            return 1 / sum(1 / seconds for seconds in pool.map(separate, "ab"))
+
+    two_ranks = replace(command, launcher=mpirun(2))
+    trials = {
+        ALONE: lambda: epoch(command),
+        "two ranks, sharded": lambda: epoch(two_ranks, "--shard-first-layer"),
+        "two ranks, mirrored": lambda: epoch(two_ranks, "--no-shard-first-layer"),
+        "two separate runs, together": side_by_side,
+    }
+    seconds: dict[str, list[float]] = {name: [] for name in trials}
+
+    def turn(name: str) -> None:
+        seconds[name].append(trials[name]())
+
+    finished = interleave("speed", {name: partial(turn, name) for name in trials}, rounds, failures)
+    rows = [
+        [name, spread(times, ".2f"), f"{median(seconds[ALONE]) / median(times):.2f}x"]
+        for name, times in seconds.items()
+        if {name, ALONE} <= finished
+    ]
+    return table("Speed on click, with one thread each", "run | seconds an epoch | speed-up", rows)
+
+
+def peaks(command: Command, job: Job, ranks: int) -> list[int]:
+    """The fullest rank's, in a run that validates and saves a checkpoint, and in its resumption."""
+    checkpoint = command.scratch / "checkpoint"
+    files = ["--data", job.data, "--labels", job.labels, "--model", command.scratch / "model"]
+    flags = ["--hidden", ",".join(map(str, job.hidden)), "--batch-size", job.batch_size]
+    flags += ["--device", "cpu", "--threads", 1, "--shard-first-layer", "--quiet"]
+    flags += ["--checkpoint", checkpoint, "--checkpoint-every", 3600, "--resume"]
+    found = []
+    for epochs in (2, 3):
+        words = [*mpirun(ranks), *processes.METER, command.program, *files, *flags]
+        output = subprocess.check_output([*map(str, words), "--epochs", str(epochs)], text=True)
+        found.append(max(int(line.split()[1]) for line in output.splitlines() if line))
+    checkpoint.unlink()
+    return found
+
+
+def memory(command: Command, job: Job) -> list[str]:
+    """The table's part is what a first layer of one unit saves."""
+    job = job.on_first(job.rows // 10, command.scratch / "tenth")
+    slim = replace(job, hidden=(1, *job.hidden[1:]))
+    rows = []
+    alone = 0
+    for ranks in (1, 2, 4, 8):
+        fresh, resumed = peaks(command, job, ranks)
+        part = max(fresh, resumed) - max(peaks(command, slim, ranks))
+        alone = alone or part
+        rows.append([ranks, *map(megabytes, (fresh, resumed, part)), f"1/{alone / part:.2f}"])
+    columns = "ranks | peak MB, from the start | resumed | the table's part | of one process's"
+    return table("The fullest rank's memory on click, sharded", columns, rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("program", type=Path)
+    parser.add_argument("folder", type=Path, help="for the workloads and temporary files")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--only", choices=["speed", "memory"])
+    options = parser.parse_args()
+    job = workload_job(options.folder / "workloads", workloads.CLICK, "cpu")
+    failures: list[str] = []
+    with TemporaryDirectory(dir=options.folder) as scratch:
+        command = Command(options.program.resolve(), Path(scratch))
+        if options.only != "memory":
+            print("\n".join(speed(command, job, options.rounds, failures)))
+        if options.only != "speed":
+            print("\n".join(memory(command, job)))
+    sys.exit("\n".join(failures) or None)
+
+
+if __name__ == "__main__":
+    main()

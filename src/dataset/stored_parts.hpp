@@ -1,0 +1,83 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dataset/stored_features.hpp"
+#include "dataset/stored_labels.hpp"
+#include "io/formats/text_files.hpp"
+#include "io/part_files.hpp"
+#include "sparsetrain/dataset.hpp"
+
+namespace sparsetrain {
+
+/// A data set's files, each read once. They are joined in memory if they fit the limit. Otherwise
+/// they are kept on disk in the form that they have in memory, and are streamed from there. So no
+/// epoch parses text, rows can be read in any order, and a part may change without harm.
+class StoredParts {
+ public:
+  /// Rows that are read together, and stay together when chunks are shuffled.
+  struct Chunk {
+    Range rows;
+    Index bytes;  ///< in training
+  };
+
+  /// `hash_features` is for StoredFeatures. Throws an InputError.
+  StoredParts(const DataFiles& files, const ReadOptions& read, Index hash_features,
+              const DataOptions& options);
+
+  bool is_streamed() const { return is_streamed_; }
+  Index memory_limit() const { return limit_; }
+  Index rows() const { return features_.matrix().rows(); }
+  Index nonzeros() const { return features_.matrix().nonzeros(); }
+
+  const StoredFeatures& features() const { return features_; }
+  FileContents take_features() { return features_.take(); }
+
+  /// Null if there are none, or if they are in the features' own files.
+  const StoredLabels* labels() const { return labels_ ? &*labels_ : nullptr; }
+  bool has_own_labels() const { return has_own_labels_; }
+  const StoredLabels* weights() const { return weights_ ? &*weights_ : nullptr; }
+
+  /// Adds how many parts were read, and any sign that some are missing or cut short.
+  void describe(std::vector<std::string>& notes, std::vector<std::string>& warnings) const;
+
+  // The rest is for rows that are streamed.
+
+  const std::vector<Chunk>& chunks() const { return chunks_; }  ///< in the files' order
+  bool labels_are_features() const { return labels_are_features_; }
+  std::string streaming_note() const;
+
+  // Of a chunk's rows. `features` spares reading those again, if they are the labels.
+  std::shared_ptr<const SparseMatrix> read_features(Range rows) const;
+  Labels read_labels(Range rows, std::shared_ptr<const SparseMatrix> features = nullptr) const;
+
+ private:
+  Index bytes() const;  ///< in training
+  bool has_labels_equal_to_features() const;
+  void read_data(const PartFiles& data, ReadOptions read, bool keeps_labels);
+  void read_beside(const PartFiles& parts, StoredLabels& store, std::string_view noun);
+  void require_room_for_all(const PartFiles& data, Index parts_read) const;
+  void spill_if_full(const std::string& part, Index piece_bytes);
+  void spill();
+  void cut_chunks();
+  Index piece_bytes() const;
+
+  std::string name_;
+  Index limit_;
+  StoredFeatures features_;
+  std::optional<StoredLabels> labels_;
+  std::optional<StoredLabels> weights_;
+  bool has_own_labels_ = false;
+  bool is_dense_ = false;
+  std::vector<std::pair<std::string, Index>> rows_of_parts_;
+  std::vector<std::string> warnings_;
+  Index largest_piece_ = 0;
+  bool is_streamed_ = false;
+  bool labels_are_features_ = false;
+  std::vector<Chunk> chunks_;
+};
+
+}  // namespace sparsetrain

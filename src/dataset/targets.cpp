@@ -1,0 +1,197 @@
+#include "dataset/targets.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/errors.hpp"
+#include "encoding/encoding.hpp"
+#include "kernels/math/row_table.hpp"
+
+namespace sparsetrain {
+namespace {
+
+using Targets = std::shared_ptr<const SparseMatrix>;
+
+/// Each row holds `entry_of(row)`, or nothing if its value is 0.
+template <class EntryOf>
+Targets one_entry_a_row(Index rows, Index columns, const EntryOf& entry_of) {
+  SparseMatrix matrix{rows, columns, Array<Index>(rows + 1), Array<std::int32_t>(rows),
+                      Array<float>(rows)};
+  Index count = 0;
+  for (Index row = 0; row < rows; ++row) {
+    const Entry entry = entry_of(row);
+    if (entry.value != 0) {
+      matrix.indices[count] = entry.index;
+      matrix.values[count++] = entry.value;
+    }
+    matrix.offsets[row + 1] = count;
+  }
+  matrix.indices.truncate(count);
+  matrix.values.truncate(count);
+  return std::make_shared<SparseMatrix>(std::move(matrix));
+}
+
+Targets from_amounts(const Labels& labels) {
+  if (labels.names) {
+    refuse_file(labels.file,
+                "it holds names, such as {}, but a regression needs numbers. Save amounts, or use "
+                "--task multiclass.",
+                shown_name((*labels.names)[labels.names->size() - 1]));
+  }
+  return one_entry_a_row(labels.rows(), 1, [&](Index row) {
+    const auto amount = static_cast<float>(labels.numbers[row]);
+    if (std::isinf(amount)) {
+      refuse_file(labels.file, "the label of row {} is too large for float32. Rescale the labels.",
+                  labels.row_name(row));
+    }
+    return Entry{0, amount};
+  });
+}
+
+[[noreturn]] void refuse_class(const Labels& labels, Index row, std::string_view name,
+                               const std::vector<std::string>& classes) {
+  refuse_file(labels.file,
+              "row {} has class {}, which is not among the model's {} classes ({} to {}). Name the "
+              "classes as in the training data, train with rows of that class, or leave them out.",
+              labels.row_name(row), shown_name(name), classes.size(), shown_name(classes.front()),
+              shown_name(classes.back()));
+}
+
+Targets from_class_numbers(const Labels& labels, const Schema& schema) {
+  const bool binary = schema.task == Task::kBinary;
+  const std::vector<std::string>& classes = schema.classes;
+  if (binary && !labels.names && classes[0] == "0" && classes[1] == "1" &&
+      std::ranges::all_of(labels.numbers, is_share)) {
+    return from_amounts(labels);
+  }
+
+  const ClassPositions known(classes);
+  const std::vector<long double> distinct = distinct_numbers(labels);
+  std::vector<std::int32_t> positions;
+  positions.reserve(distinct.size());
+  for (const long double number : distinct) {
+    positions.push_back(known.find(class_name(labels, number)));
+  }
+  return one_entry_a_row(labels.rows(), binary ? 1 : std::ssize(classes), [&](Index row) {
+    const long double number = labels.numbers[row];
+    const std::int32_t position =
+        positions[std::ranges::lower_bound(distinct, number) - distinct.begin()];
+    if (position < 0) refuse_class(labels, row, class_name(labels, number), classes);
+    return binary ? Entry{0, static_cast<float>(position)} : Entry{position, 1};
+  });
+}
+
+/// Columns with ids, and lists, name their classes.
+Targets by_class_name(const Labels& labels, const std::vector<std::string>& classes) {
+  const SparseMatrix& matrix = *labels.matrix;
+  const ClassPositions known(classes);
+  const ColumnMap map = [&](std::int32_t column) { return known.find(labels.column_id(column)); };
+  for (Index row = 0; row < matrix.rows; ++row) {
+    for (const std::int32_t column : matrix.columns_of(row)) {
+      if (map(column) < 0) refuse_class(labels, row, labels.column_id(column), classes);
+    }
+  }
+  return with_moved_columns(labels.file, matrix, std::ssize(classes), map);
+}
+
+Targets from_class_columns(const Labels& labels, const Schema& schema) {
+  Targets targets = labels.column_ids || !labels.states_width
+                        ? by_class_name(labels, schema.classes)
+                        : labels.matrix;
+  const SparseMatrix& matrix = *targets;
+  if (matrix.columns != std::ssize(schema.classes)) {
+    refuse_file(labels.file,
+                "it has {} one-hot columns, but the model has {} classes. Encode the labels as "
+                "those of the training data were.",
+                matrix.columns, schema.classes.size());
+  }
+  if (const std::optional<Index> row = first_improper_row(matrix)) {
+    refuse_file(labels.file,
+                "row {} is neither one-hot nor probabilities that sum to 1, as classes must be. "
+                "Fix the row, or train with --task multilabel or regression.",
+                labels.row_name(*row));
+  }
+  if (schema.task == Task::kMulticlass) return targets;
+  return one_entry_a_row(matrix.rows, 1, [&](Index row) {
+    const Index last = matrix.offsets[row + 1] - 1;
+    return Entry{0, matrix.indices[last] == 1 ? std::min(matrix.values[last], 1.0F) : 0};
+  });
+}
+
+void require_label_range(const Labels& labels, Loss loss) {
+  const SparseMatrix& matrix = *labels.matrix;
+  for (Index row = 0; row < matrix.rows; ++row) {
+    for (Index k = matrix.offsets[row]; k < matrix.offsets[row + 1]; ++k) {
+      const float value = matrix.values[k];
+      if (value >= 0 && (value <= 1 || loss != Loss::kSigmoid)) continue;
+      refuse_file(labels.file, "the label at row {}, column {} is {}, but {}. Save y > 0, or {}.",
+                  labels.row_name(row), shown_name(labels.column_id(matrix.indices[k])), value,
+                  value < 0 ? "no label can be negative" : "the sigmoid loss takes 0 to 1",
+                  value < 0 ? "train with --task regression"
+                            : "train with --loss multinomial for counts or --task regression for "
+                              "ratings");
+    }
+  }
+}
+
+/// Null where the labels' columns are to be the outputs as they are.
+ColumnMap output_map(const Labels& labels, const Schema& schema) {
+  const IdList* ids = labels.column_ids.get();
+  const IdList* known = encoding_of(schema).output_ids.get();
+  if (ids != nullptr && known != nullptr) return *ids == *known ? nullptr : by_id(*ids, *known);
+  if (known != nullptr) {
+    refuse_file(labels.file,
+                "its labels have no ids, but the model knows its outputs by id, such as {}. Give "
+                "triplets of row,column,value, like those that trained it.",
+                shown_name((*known)[0]));
+  }
+  if (ids != nullptr) {
+    refuse_file(labels.file,
+                "its labels have ids, but the model knows its outputs by position. Save a matrix "
+                "with the columns of the training data's labels.");
+  }
+  if (!labels.matrix || labels.states_width || labels.matrix->columns == schema.label_columns) {
+    return nullptr;
+  }
+  return [](std::int32_t column) { return column; };
+}
+
+}  // namespace
+
+Targets targets_for(const Labels& labels, const Schema& schema, Loss loss, Dropped* dropped) {
+  const bool multilabel = schema.task == Task::kMultilabel;
+  if (const std::optional<Labels> lists = multilabel ? as_lists(labels) : std::nullopt) {
+    return targets_for(*lists, schema, loss, dropped);
+  }
+  require_every_label(labels);
+  if (schema.task == Task::kBinary || schema.task == Task::kMulticlass) {
+    return labels.matrix ? from_class_columns(labels, schema) : from_class_numbers(labels, schema);
+  }
+  const ColumnMap map = output_map(labels, schema);
+  const Index columns = labels.matrix ? labels.matrix->columns : 1;
+  if ((!map && columns != schema.label_columns) || (multilabel && !labels.matrix)) {
+    refuse_file(labels.file,
+                "it has {} column{}, but the model has {} output{}. Save the labels with the "
+                "columns of the training data's.",
+                columns, columns == 1 ? "" : "s", schema.label_columns,
+                schema.label_columns == 1 ? "" : "s");
+  }
+  if (multilabel) require_label_range(labels, loss);
+  if (!map) return labels.matrix ? labels.matrix : from_amounts(labels);
+  Targets moved =
+      with_moved_columns(labels.file, *labels.matrix, schema.label_columns, map, dropped);
+  if (dropped != nullptr && dropped->entries > 0) {
+    dropped->example_id = labels.column_id(dropped->example);
+  }
+  return moved;
+}
+
+std::int32_t class_of(const SparseMatrix& targets, Index row) {
+  const Range range = targets.row(row);
+  if (range.size() == 0) return 0;
+  const float* values = targets.values.data();
+  if (targets.columns == 1) return values[range.begin] > 0.5F ? 1 : 0;
+  return targets.indices[std::max_element(values + range.begin, values + range.end) - values];
+}
+
+}  // namespace sparsetrain

@@ -1,0 +1,176 @@
+#include "engine/replica.hpp"
+
+namespace sparsetrain {
+
+Replica::Replica(Device& device, const Network& network, const std::optional<TrainConfig>& training,
+                 Placement placement, Precision precision)
+    : backend_(*device.backend),
+      collective_(*device.collective),
+      memory_(backend_, network, training, shard(), placement, precision) {}
+
+void Replica::start_from(const WeightSource& source, int threads) {
+  if (collective_.rank() == 0 || memory_.view().table().is_sharded() ||
+      source.optimizer_state() != nullptr) {
+    memory_.write_from(source, threads);
+  }
+  for (const std::span<float> weights : memory_.common_weights()) {
+    collective_.wait(collective_.broadcast(weights));
+  }
+  backend_.finish();
+}
+
+void Replica::plan_segments(bool training) {
+  const NetworkView& view = memory_.view();
+  segments_.assign(1, {});
+  const auto add = [&](Op::Kind kind, int layer) {
+    segments_.back().steps.push_back({kind, layer});
+  };
+  const auto add_norm = [&](Op::Kind kind, int layer, Direction direction) {
+    const NormView& norm = view.layers[layer].norm;
+    if (training && norm.kind == Norm::kBatch) {
+      segments_.back().exchange = direction;
+      segments_.back().layer = layer;
+      segments_.emplace_back();
+    }
+    if (norm.exists()) add(kind, layer);
+  };
+  if (view.table().is_sharded()) add(Op::kFinishTable, 0);
+  for (int layer = 0; layer < view.layer_count(); ++layer) {
+    if (layer > 0) add(Op::kForward, layer);
+    add_norm(Op::kNormalize, layer, Direction::kForward);
+  }
+  add(Op::kLoss, view.layer_count() - 1);
+  for (int layer = view.layer_count() - 1; training && layer > 0; --layer) {
+    add(Op::kBackward, layer);
+    add_norm(Op::kDenormalize, layer - 1, Direction::kBackward);
+  }
+}
+
+void Replica::run_ops() {
+  backend_.table_forward();
+  if (memory_.view().table().is_sharded()) {
+    collective_.wait(collective_.reduce_scatter(memory_.batch_sums()));
+  }
+  for (const Segment& segment : segments_) {
+    if (!segment.steps.empty()) backend_.run_ops(segment.steps);
+    if (!segment.exchange) continue;
+    const BatchStatistics& statistics = memory_.view().layers[segment.layer].norm.statistics;
+    backend_.column_sums(segment.layer, *segment.exchange);
+    collective_.wait(collective_.all_gather(
+        std::span(statistics.shares, 2 * statistics.width * collective_.size())));
+    backend_.merge_columns(segment.layer, *segment.exchange);
+  }
+}
+
+// With nothing to exchange or measure, no gradient need reach memory.
+void Replica::step_fused() {
+  run_ops();
+  backend_.dense_gradients(Sink::kUpdate);
+  backend_.table_gradients(Sink::kUpdate);
+  backend_.advance();
+}
+
+// Deltas are divided by the real rows of the global batch, so summing shards gives its mean. The
+// table and the other layers have nothing in common from there on, unless gradients are measured or
+// one update serves both, so they go side by side.
+void Replica::step_exchanging() {
+  const bool exchanges_deltas = memory_.view().table().takes_whole_batch();
+  const bool updates_apart = exchanges_deltas && !memory_.measures();
+  if (memory_.view().sampled.exists()) backend_.gather_outputs();
+  run_ops();
+
+  const Pending deltas =
+      exchanges_deltas ? collective_.all_gather(memory_.batch_deltas()) : Pending{};
+  backend_.branch([this, updates_apart] {
+    exchange_dense_gradients();
+    if (updates_apart) update_dense();
+  });
+  if (exchanges_deltas) {
+    collective_.wait(deltas);
+    backend_.table_gradients(updates_apart ? Sink::kUpdate : Sink::kMeasure);
+  } else {
+    backend_.table_gradients(Sink::kStore);
+    collective_.wait(collective_.all_reduce(memory_.table_gradients()));
+  }
+  backend_.join();
+
+  if (memory_.measures()) {
+    clip_and_check();
+    if (exchanges_deltas) backend_.table_gradients(Sink::kUpdate);
+  }
+  if (!updates_apart) update_dense();
+  backend_.advance();
+}
+
+void Replica::exchange_dense_gradients() {
+  backend_.dense_gradients(Sink::kStore);
+  collective_.wait(collective_.all_reduce(memory_.dense_gradients()));
+  if (!memory_.view().sampled.exists()) return;
+  collective_.wait(collective_.all_reduce(memory_.sampled_gradients()));
+}
+
+void Replica::update_dense() {
+  for (const FlatPart& part : memory_.flat_parts()) backend_.update(part.table, part.gradients);
+  if (memory_.view().sampled.exists()) backend_.update_outputs();
+}
+
+// Replicas hold the same gradients but for a sharded table's, so all reach the same verdict.
+void Replica::clip_and_check() {
+  const NetworkView& view = memory_.view();
+  if (view.table().is_sharded()) {
+    collective_.wait(collective_.all_reduce(
+        std::span(&view.measures->squared_norm, sizeof(Measure) / sizeof(float))));
+  }
+  Measure* next = view.measures + 1;
+  for (const FlatPart& part : memory_.flat_parts()) {
+    backend_.measure(part.table, part.gradients, next++);
+  }
+  if (view.sampled.exists()) {
+    const Layer& last = view.layers.back();
+    RowTable flat = last.weights;
+    flat.width = flat.stride = std::exchange(flat.rows, 1) * last.weights.width;
+    backend_.measure(flat, last.weight_gradients, next);
+    backend_.measure(last.bias, last.bias_gradients, next + 1);
+  }
+  backend_.clip_and_check();
+}
+
+LossStats Replica::train(const Pass& pass, const GoOn& go_on, const LearningRates& rates) {
+  const auto step = memory_.gradients().empty() ? &Replica::step_fused : &Replica::step_exchanging;
+  begin(pass, rates);
+  LossStats stats = run(pass, [&] { (this->*step)(); }, go_on);
+  if (collective_.rank() == 0) stats.loss += backend_.load(memory_.view().state).penalty_sum;
+  return stats;
+}
+
+LossStats Replica::score(const Pass& pass, const GoOn& go_on) {
+  begin(pass, nullptr);
+  if (memory_.view().sampled.exists()) backend_.gather_outputs();
+  const auto answer = [&](Index batches_done) {
+    if (pass.query != nullptr) backend_.answer_query(batches_done - 1);
+    return !go_on || go_on(batches_done);
+  };
+  return run(pass, [this] { run_ops(); }, answer);
+}
+
+void Replica::read(const Tensor& tensor, Index first_row, std::span<float> values) const {
+  memory_.read(tensor, first_row, values);
+}
+
+void Replica::begin(const Pass& pass, const LearningRates& rates) {
+  memory_.reserve(pass, rates);
+  plan_segments(pass.purpose == Purpose::kTrain);
+  backend_.begin_pass(memory_.view(), pass);
+}
+
+LossStats Replica::run(const Pass& pass, const std::function<void()>& step, const GoOn& go_on) {
+  const std::function<void()> replay = backend_.record(step);
+  for (Index batch = 0; batch < pass.batches.count(); ++batch) {
+    backend_.prepare_batch(batch);
+    replay();
+    if (go_on && !go_on(batch + 1)) break;
+  }
+  return backend_.end_pass();
+}
+
+}  // namespace sparsetrain

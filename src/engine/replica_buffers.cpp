@@ -1,0 +1,175 @@
+// What a replica needs for the length of one pass, and the history of its steps.
+
+#include <bit>
+#include <limits>
+
+#include "base/errors.hpp"
+#include "base/flush_denormals.hpp"
+#include "engine/replica_memory.hpp"
+#include "engine/step_history.hpp"
+#include "kernels/math/advance.hpp"
+
+namespace sparsetrain {
+
+void ReplicaMemory::reserve(const Pass& pass, const LearningRates& rates) {
+  Index total = 0;
+  lay_out_rows(pass, [&](Index floats) {
+    total += aligned(floats);
+    return nullptr;
+  });
+  auto* next = rows_.reserve<float>(backend_, total);
+  lay_out_rows(pass, [&](Index floats) {
+    return floats == 0 ? nullptr : std::exchange(next, next + aligned(floats));
+  });
+
+  const bool training = pass.purpose == Purpose::kTrain;
+  view_.input_dropout = training ? network_.input_dropout : 0;
+  for (int layer = 0; layer + 1 < network_.layers(); ++layer) {
+    view_.layers[layer].rule.dropout = training ? network_.dropout_after(layer) : 0;
+  }
+  view_.sampled.candidates = nullptr;
+  if (!training) return;
+  reserve_steps(pass.batches.count(), rates);
+  if (view_.sampled.exists()) {
+    auto* candidates = candidates_.reserve<Entry>(backend_, std::ssize(pass.batches.candidates));
+    backend_.upload(std::as_bytes(pass.batches.candidates), candidates);
+    view_.sampled.candidates = candidates;
+  }
+}
+
+void ReplicaMemory::lay_out_rows(const Pass& pass, const Take& take) {
+  const bool training = pass.purpose == Purpose::kTrain;
+  const Index rows = pass.shard.length(pass.batches.batch_size);
+  const Index shard_floats = rows * view_.table().width;
+  const auto whole_batch = [&](bool needed) {
+    float* floats = take(needed ? pass.shard.replicas * shard_floats : 0);
+    return std::span(floats, floats == nullptr ? 0 : pass.shard.replicas * shard_floats);
+  };
+  batch_deltas_ = whole_batch(training && view_.table().takes_whole_batch());
+  batch_sums_ = whole_batch(view_.table().is_sharded());
+  if (view_.sampled.exists()) lay_out_candidates(pass, take);
+
+  for (Layer& layer : view_.layers) {
+    const Index width = layer.width();
+    const auto matrix = [&](bool needed) { return take(needed ? rows * width : 0); };
+    layer.outputs = matrix(true);
+    layer.sums = matrix(training && layer.rule.needs_sums());
+    // Wide logits and their deltas are most of what a step moves through memory.
+    const bool overwrites = training && !layer.rule.hidden && !config().keeps_gradients;
+    layer.deltas = overwrites ? layer.outputs : matrix(training);
+
+    NormView& norm = layer.norm;
+    norm.normalized = matrix(norm.exists());
+    norm.deltas = matrix(training && norm.exists());
+    norm.inverses = take(norm.kind == Norm::kLayer ? rows : 0);
+    if (norm.kind != Norm::kBatch) continue;
+    BatchStatistics& statistics = norm.statistics;
+    statistics.width = width;
+    statistics.shares = take(2 * width * pass.shard.replicas);
+    statistics.means = training ? take(width) : statistics.moving_means;
+    statistics.variances = training ? take(width) : statistics.moving_variances;
+    statistics.mean_deltas = take(width);
+    statistics.mean_products = take(width);
+  }
+  Layer& first = view_.layers.front();
+  if (!batch_deltas_.empty()) first.deltas = &batch_deltas_[pass.shard.rank * shard_floats];
+  if (!batch_sums_.empty()) first.outputs = &batch_sums_[pass.shard.rank * shard_floats];
+  view_.table_sums = batch_sums_.data();
+  view_.table_deltas = batch_deltas_.empty() ? first.deltas : batch_deltas_.data();
+}
+
+void ReplicaMemory::lay_out_candidates(const Pass& pass, const Take& take) {
+  const bool training = pass.purpose == Purpose::kTrain;
+  const RowTable& all = view_.sampled.weights;
+  const Index count = training ? pass.batches.candidates_a_batch : all.rows;
+  Layer& last = view_.layers.back();
+  last.weights = {.weights = take(count * all.width),
+                  .rows = count,
+                  .width = all.width,
+                  .stride = all.width,
+                  .penalty = all.penalty};
+  last.bias = {.weights = take(count), .rows = 1, .width = count, .stride = count};
+  const Index before_bias = aligned(count * all.width);
+  last.weight_gradients = take(training ? before_bias + count : 0);
+  if (last.weight_gradients == nullptr) return;
+  sampled_gradients_ = std::span(last.weight_gradients, before_bias + count);
+  last.bias_gradients = last.weight_gradients + before_bias;
+}
+
+void ReplicaMemory::reserve_steps(Index steps, const LearningRates& rates) {
+  StepState state = backend_.load(view_.state);
+  if (state.batches_done + steps >= std::numeric_limits<std::int32_t>::max()) {
+    fail("an epoch is limited to 2^30 steps. Raise --batch-size.");
+  }
+  const Index length = state.steps_done + steps + 1;
+  if (config().keeps_history() && bytes_of<StepRecord>(length) > history_.bytes()) {
+    write_history(read_optimizer_state().history, 2 * length, state);
+  }
+
+  std::vector<double> values(steps, config().optimizer.learning_rate());
+  for (Index i = 0; rates && i < steps; ++i) values[i] = rates(state.all_steps() + i);
+  state.first_step = state.steps_done;
+  state.rate_count = static_cast<std::int32_t>(steps);
+  state.rates = values.data();
+  open_step(state);
+  auto* on_device = rates_.reserve<double>(backend_, steps);
+  backend_.upload(std::as_bytes(std::span(values)), on_device);
+  state.rates = on_device;
+  state.penalty_sum = 0;
+  backend_.store(state, view_.state);
+  view_.first_batch = state.batches_done;
+}
+
+void ReplicaMemory::restart_history() {
+  const StepState before = backend_.load(view_.state);
+  StepState after = before;
+  const std::vector<StepRecord> fresh = sparsetrain::restart_history(after);
+  if (config().keeps_history()) {
+    std::vector<StepRecord> records = read_optimizer_state().history;
+    StepState on_host = before;
+    on_host.history = records.data();
+    for (const Tensor& tensor : network_.tensors()) {
+      if (config().has_idle_rows(tensor)) catch_up(tensor, on_host, after.steps_done);
+    }
+    write_history(fresh, std::ssize(fresh), after);
+  }
+  backend_.store(after, view_.state);
+}
+
+void ReplicaMemory::catch_up(const Tensor& tensor, const StepState& state,
+                             std::int32_t new_last_step) {
+  const FlushDenormals flush;
+  const RowTable table = table_of(tensor);
+  const Index block_slots = divide_up(1 << 18, table.width);
+  std::vector<float> values;
+  std::vector<float> last_steps;
+  for (Index index = 0; index < divide_up(table.rows, block_slots); ++index) {
+    const Range slots = piece(table.rows, block_slots, index);
+    values.resize(slots.size() * table.width);
+    last_steps.resize(slots.size());
+    read_own(tensor.in(Slot::kLastSteps), slots.begin, last_steps);
+    read_own(tensor, slots.begin, values);
+    backend_.write_rows(values, table_of(tensor.in(Slot::kRaw)), slots.begin);
+    for (const Slot moment : {Slot::kFirstMoment, Slot::kSecondMoment}) {
+      const RowTable moments = table_of(tensor.in(moment));
+      if (moments.weights == nullptr) continue;
+      read_own(tensor.in(moment), slots.begin, values);
+      for (Index i = 0; i < slots.size(); ++i) {
+        const Gap gap = state.decays_since(std::bit_cast<std::int32_t>(last_steps[i]));
+        const float decay = moment == Slot::kFirstMoment ? gap.first_decay : gap.second_decay;
+        for (float& value : std::span(values).subspan(i * table.width, table.width)) value *= decay;
+      }
+      backend_.write_rows(values, moments, slots.begin);
+    }
+    std::ranges::fill(last_steps, std::bit_cast<float>(new_last_step));
+    backend_.write_rows(last_steps, table_of(tensor.in(Slot::kLastSteps)), slots.begin);
+  }
+}
+
+void ReplicaMemory::write_history(const std::vector<StepRecord>& records, Index length,
+                                  StepState& state) {
+  state.history = history_.reserve<StepRecord>(backend_, length);
+  backend_.upload(std::as_bytes(std::span(records)), state.history);
+}
+
+}  // namespace sparsetrain

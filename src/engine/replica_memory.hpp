@@ -1,0 +1,154 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "backend/backend.hpp"
+#include "backend/device_buffer.hpp"
+#include "engine/train_config.hpp"
+#include "model/weights.hpp"
+#include "sparsetrain/errors.hpp"
+
+namespace sparsetrain {
+
+/// Whether each replica holds the whole of the first layer's table, or its own share of the rows.
+enum class Placement { kMirrored, kSharded };
+
+/// The learning rate of the step that follows this many, never above the optimizer's own. Replicas
+/// call it at the same time.
+using LearningRates = std::function<double(Index steps_done)>;
+
+/// Parameters that one update or one measure serves, as a table of one row.
+struct FlatPart {
+  RowTable table;
+  const float* gradients = nullptr;
+};
+
+/// Lays one replica out in a back end's memory, and owns that memory.
+///
+/// Parameters that every step updates share one flat table, matrices first, and their gradients one
+/// buffer of the same layout, so that one exchange and one update serve them all. A tensor that is
+/// sharded or has idle rows has its own table, in which a row's weights and moments lie side by
+/// side.
+class ReplicaMemory {
+ public:
+  /// With no `training` there is no optimizer state. Weights start at zero. Gradients are stored
+  /// unless the replica is alone and can do without.
+  ReplicaMemory(Backend& backend, const Network& network,
+                const std::optional<TrainConfig>& training, Shard shard,
+                Placement placement = Placement::kMirrored, Precision precision = Precision::kFp32);
+
+  /// About what the constructor and reserve() allocate, for training on `batches` if at all.
+  static double bytes_needed(const Network& network, const std::optional<TrainConfig>& training,
+                             Shard shard, Placement placement, const Batches& batches,
+                             bool fuses_dense_updates);
+
+  /// Makes room for the pass's outputs, deltas and steps, and sets dropout and rates for it.
+  void reserve(const Pass& pass, const LearningRates& rates = nullptr);
+
+  /// Takes the source's optimizer state too, where it has one and the replica trains.
+  void write_from(const WeightSource& source, int threads);
+
+  /// Takes the caught-up weights of another layout of the same replica, within the device.
+  void copy_from(const ReplicaMemory& other);
+
+  /// RowTable::penalty on the weights of a tensor without idle rows, as far as it holds them.
+  double penalty(const Tensor& tensor) const;
+
+  /// Of a sharded table, it fills the replica's own rows and passes over the others.
+  void read(const Tensor& tensor, Index first_row, std::span<float> values) const;
+
+  /// The replica's own rows, side by side.
+  void read_own(const Tensor& tensor, Index first_slot, std::span<float> values) const {
+    backend_.read_rows(table_of(tensor), view_.state, first_slot, values);
+  }
+
+  OptimizerState read_optimizer_state() const;
+
+  /// Catches all idle rows up, and drops the history of their steps. No row may be settled().
+  void restart_history();
+
+  /// Any slot but the value is viewed as a table of weights that never drift.
+  RowTable table_of(const Tensor& tensor) const;
+
+  const NetworkView& view() const { return view_; }
+  bool measures() const { return training_ && training_->measures(view_.precision); }
+
+  /// The flat table: whole or, where a penalty sets them apart, its matrices and its vectors.
+  const std::vector<FlatPart>& flat_parts() const { return flat_parts_; }
+
+  /// Empty where updates are fused. The first layer's come first, if it is in the flat table.
+  std::span<float> gradients() const { return gradients_; }
+  std::span<float> table_gradients() const { return gradients_.first(table_gradient_floats_); }
+  std::span<float> dense_gradients() const { return gradients_.subspan(table_gradient_floats_); }
+  const float* gradients_of(const Tensor& tensor) const {
+    return storage_[tensor.position].gradients;
+  }
+
+  /// Those of the candidates' weights and then their biases, under sampled softmax.
+  std::span<float> sampled_gradients() const { return sampled_gradients_; }
+
+  /// All replicas' shards of the first layer's deltas and sums, where those are exchanged.
+  std::span<float> batch_deltas() const { return batch_deltas_; }
+  std::span<float> batch_sums() const { return batch_sums_; }
+
+  /// Spans that cover all weights that replicas have in common.
+  const std::vector<std::span<float>>& common_weights() const { return common_weights_; }
+
+ private:
+  /// Where a tensor lies, in its own shape.
+  struct TensorStorage {
+    RowTable table;
+    float* gradients = nullptr;
+  };
+
+  /// Hands out so many floats, or null for none.
+  using Take = std::function<float*(Index)>;
+
+  template <class T>
+  T* allocate(Index count) {
+    return static_cast<T*>(lasting_.emplace_back(backend_.allocate(bytes_of<T>(count))).get());
+  }
+
+  /// Arrays start on 256 bytes, which GPU libraries assume.
+  static Index aligned(Index floats) { return round_up(floats, 64); }
+
+  // For good: replica_memory.cpp
+  void lay_out_alone(const Tensor& tensor, Ownership ownership);
+  void lay_out_flat(std::vector<Tensor> tensors, Shard shard);
+  void attach(const Tensor& tensor);
+
+  // For a pass: replica_room.cpp
+  void lay_out_rows(const Pass& pass, const Take& take);
+  void lay_out_candidates(const Pass& pass, const Take& take);
+  void reserve_steps(Index steps, const LearningRates& rates);
+  void write_history(const std::vector<StepRecord>& records, Index length, StepState& state);
+  void catch_up(const Tensor& tensor, const StepState& state, std::int32_t new_last_step);
+
+  const TrainConfig& config() const {
+    if (!training_) throw Error("these replicas only score.");
+    return *training_;
+  }
+
+  Backend& backend_;
+  Network network_;
+  std::optional<TrainConfig> training_;
+  NetworkView view_;
+  std::vector<TensorStorage> storage_;  ///< for each of Network::tensors()
+  std::vector<FlatPart> flat_parts_;
+  std::vector<std::span<float>> common_weights_;
+  std::span<float> gradients_;
+  Index table_gradient_floats_ = 0;
+  std::span<float> sampled_gradients_;
+  std::span<float> batch_deltas_;
+  std::span<float> batch_sums_;
+  std::vector<DeviceMemory> lasting_;
+  DeviceBuffer rows_;
+  DeviceBuffer history_;
+  DeviceBuffer rates_;
+  DeviceBuffer candidates_;
+};
+
+}  // namespace sparsetrain

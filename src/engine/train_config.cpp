@@ -1,0 +1,187 @@
+#include "engine/train_config.hpp"
+
+#include <cmath>
+
+#include "base/errors.hpp"
+#include "sparsetrain/names.hpp"
+
+namespace sparsetrain {
+namespace {
+
+bool averages_gradients(Optimizer kind) {
+  return kind == Optimizer::kAdam || kind == Optimizer::kAdamw || kind == Optimizer::kNadam;
+}
+
+double first_moment_decay(const OptimizerOptions& optimizer) {
+  return averages_gradients(optimizer.kind) ? optimizer.beta1 : optimizer.momentum;
+}
+
+double second_moment_decay(const OptimizerOptions& optimizer) {
+  if (averages_gradients(optimizer.kind)) return optimizer.beta2;
+  return optimizer.kind == Optimizer::kRmsprop ? optimizer.rho : 1;
+}
+
+/// At most, the ratio of each term of an idle row's recorded drift to the one before.
+double drift_ratio(const OptimizerOptions& optimizer) {
+  const double ratio =
+      first_moment_decay(optimizer) / (1 - optimizer.learning_rate() * optimizer.decay());
+  return ratio > 0 && averages_gradients(optimizer.kind) ? ratio / std::sqrt(optimizer.beta2)
+                                                         : ratio;
+}
+
+// Adam's idle step j divides by sqrt(v) / x + epsilon, where x = beta2^(-j/2). The closed form uses
+// the mean of x under the weights beta1^j, which errs by at most a quarter of x's relative
+// variance.
+bool is_mean_root_accurate(double beta1, double beta2) {
+  if (beta1 == 0) return true;
+  if (beta1 >= beta2) return false;
+  const auto series = [](double ratio) { return ratio / (1 - ratio); };
+  const double mean = series(beta1 / std::sqrt(beta2)) / series(beta1);
+  const double mean_square = series(beta1 / beta2) / series(beta1);
+  return (mean_square / (mean * mean) - 1) / 4 <= 1e-5;
+}
+
+void require_amount(std::string_view flag, double value) {
+  if (!(value >= 0 && std::isfinite(static_cast<float>(value)))) {
+    refuse("{} must be a finite number, 0 or more, not {}.", flag, value);
+  }
+}
+
+void validate_optimizer(const OptimizerOptions& optimizer) {
+  require_amount("--lr", optimizer.learning_rate());
+  require_amount("--weight-decay", optimizer.decay());
+  require_amount("--clip-norm", optimizer.clip_norm);
+  require_share("--beta1", optimizer.beta1);
+  require_share("--beta2", optimizer.beta2);
+  require_share("--momentum", optimizer.momentum);
+  require_share("--rho", optimizer.rho);
+  if (!(optimizer.epsilon >= 1e-30 && std::isfinite(optimizer.epsilon))) {
+    refuse("--epsilon must be a finite number, 1e-30 or more, not {}.", optimizer.epsilon);
+  }
+  if (optimizer.learning_rate() * optimizer.decay() > 0.5) {
+    refuse("--weight-decay {} at --lr {} would take over half of each weight in a step. Lower one.",
+           optimizer.decay(), optimizer.learning_rate());
+  }
+  const Optimizer kind = optimizer.kind;
+  if (optimizer.momentum > 0 && kind != Optimizer::kSgd && kind != Optimizer::kRmsprop) {
+    refuse("--momentum is for --optimizer sgd or rmsprop, not {}. Leave it out.",
+           name_of(kind, kOptimizerNames));
+  }
+  if (optimizer.nesterov && (kind != Optimizer::kSgd || optimizer.momentum == 0)) {
+    refuse("--nesterov needs --optimizer sgd and a --momentum. Give them, or leave it out.");
+  }
+}
+
+void validate_objective(const ObjectiveOptions& objective, const Network& network) {
+  require_amount("--l1", objective.l1);
+  require_amount("--l2", objective.l2);
+  require_share("--label-smoothing", objective.label_smoothing);
+  if (objective.label_smoothing > 0 && network.task == Task::kRegression) {
+    refuse("--label-smoothing is for classes and labels, not a regression. Leave it out.");
+  }
+  if (!(objective.negative_rate > 0 && objective.negative_rate <= 1)) {
+    refuse("--negative-rate must be above 0 and at most 1, not {}.", objective.negative_rate);
+  }
+  if (objective.negative_rate < 1 && network.task != Task::kBinary) {
+    refuse("--negative-rate is for a binary task, not a {} one. Leave it out.",
+           name_of(network.task, kTaskNames));
+  }
+  if (objective.sampled_softmax < 0) {
+    refuse("--sampled-softmax must be 0 or more, not {}.", objective.sampled_softmax);
+  }
+  if (objective.sampled_softmax == 0) return;
+  if (!Objective{network.loss}.is_softmax()) {
+    refuse(
+        "--sampled-softmax does not go with the {} loss. For labels or items, use --loss "
+        "multinomial.",
+        name_of(network.loss, kLossNames));
+  }
+  if (objective.label_smoothing > 0) {
+    refuse("--label-smoothing trains every output, and --sampled-softmax a few. Leave one out.");
+  }
+}
+
+}  // namespace
+
+bool TrainConfig::has_first_moments() const {
+  return averages_gradients(optimizer.kind) || optimizer.momentum > 0;
+}
+
+std::vector<Tensor> TrainConfig::state_tensors(const Network& network) const {
+  std::vector<Tensor> all;
+  for (const Tensor& tensor : network.tensors()) {
+    all.push_back(tensor.in(Slot::kRaw));
+    if (!tensor.is_trained()) continue;
+    if (has_first_moments()) all.push_back(tensor.in(Slot::kFirstMoment));
+    if (has_second_moments()) all.push_back(tensor.in(Slot::kSecondMoment));
+    if (has_idle_rows(tensor)) all.push_back(tensor.in(Slot::kLastSteps));
+  }
+  return all;
+}
+
+StepState TrainConfig::first_state(Precision precision) const {
+  constexpr double kFirstAccumulator = 0.1;
+  const bool adagrad = optimizer.kind == Optimizer::kAdagrad;
+  StepState state;
+  state.seed = seed;
+  state.beta1 = first_moment_decay(optimizer);
+  state.beta2 = second_moment_decay(optimizer);
+  state.epsilon = optimizer.epsilon + (adagrad ? kFirstAccumulator : 0);
+  state.weight_decay = optimizer.decay();
+  state.clip_norm = static_cast<float>(optimizer.clip_norm);
+  state.scales_loss = precision == Precision::kFp16;
+  state.loss_scale = state.scales_loss ? 0x1p15F : 1;
+  state.rule = {.kind = optimizer.kind,
+                .nesterov = optimizer.nesterov,
+                .first_rate = static_cast<float>(1 - state.beta1),
+                .second_rate = adagrad ? 1 : static_cast<float>(1 - state.beta2),
+                .momentum = static_cast<float>(optimizer.momentum),
+                .epsilon = static_cast<float>(state.epsilon)};
+  state.rule.is_plain_adam =
+      state.rule.is_adam() && state.weight_decay == 0 && !measures(precision);
+  if (keeps_history() && state.beta1 > 0) {
+    constexpr double kNegligible = 1e-9;
+    state.window =
+        static_cast<std::int32_t>(std::log(kNegligible) / std::log(drift_ratio(optimizer))) + 1;
+  }
+  return state;
+}
+
+std::string TrainConfig::why_rows_cannot_idle() const {
+  constexpr double kLongestDrift = 0.9995;  // Beyond it the history's window costs too much.
+  if (optimizer.kind == Optimizer::kNadam) {
+    return "Nadam's steps on an idle row have no closed form (Adam's have)";
+  }
+  if (has_penalty() && !penalizes_touched_rows()) {
+    return "a penalty moves every row in every step (--penalize touched and --weight-decay do not)";
+  }
+  if (!averages_gradients(optimizer.kind)) {
+    return drift_ratio(optimizer) > kLongestDrift ? "idle rows drift too long at this --momentum"
+                                                  : "";
+  }
+  const double kept = 1 - optimizer.learning_rate() * optimizer.decay();
+  if (drift_ratio(optimizer) > kLongestDrift ||
+      !is_mean_root_accurate(optimizer.beta1, optimizer.beta2)) {
+    return fmt::format("idle rows cannot catch up accurately with --beta1 {} and --beta2 {}{}",
+                       optimizer.beta1, optimizer.beta2,
+                       kept < optimizer.beta1 ? " at this --weight-decay" : "");
+  }
+  return "";
+}
+
+void TrainConfig::validate(const Network& network) const {
+  validate_optimizer(optimizer);
+  validate_objective(objective, network);
+  if (penalizes_touched_rows() && optimizer.first_layer == FirstLayer::kDense) {
+    refuse("--penalize touched does not go with --first-layer dense. Leave one out.");
+  }
+  const char* needs_idle_rows = samples_outputs()          ? "--sampled-softmax"
+                                : penalizes_touched_rows() ? "--penalize touched"
+                                : has_idle_rows()          ? "--first-layer touched"
+                                                           : nullptr;
+  if (const std::string why = why_rows_cannot_idle(); needs_idle_rows != nullptr && !why.empty()) {
+    refuse("{0} leaves rows idle, but {1}. Change that, or leave {0} out.", needs_idle_rows, why);
+  }
+}
+
+}  // namespace sparsetrain

@@ -1,0 +1,48 @@
+#include "fit/schedule.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "base/errors.hpp"
+
+namespace sparsetrain {
+namespace {
+
+double fraction(Index part, Index whole) {
+  return part >= whole ? 1 : static_cast<double>(part) / static_cast<double>(whole);
+}
+
+}  // namespace
+
+double RateSchedule::rate(Index steps_done) const {
+  const Index warmup = optimizer.warmup_steps;
+  double share = fraction(steps_done, warmup);
+  if (optimizer.schedule == Schedule::kCosine && steps_done > warmup) {
+    const double progress = fraction(steps_done - warmup, steps_an_epoch * epochs - warmup);
+    share = (1 + std::cos(std::numbers::pi * progress)) / 2;
+  } else if (optimizer.schedule == Schedule::kStep) {
+    const Index stairs = steps_done / (steps_an_epoch * optimizer.decay_every);
+    share *= std::pow(optimizer.decay_factor, static_cast<double>(stairs));
+  } else if (optimizer.schedule == Schedule::kPlateau) {
+    share *= std::pow(optimizer.decay_factor, plateaus);
+  }
+  return optimizer.learning_rate() * share;
+}
+
+void validate_schedule(const OptimizerOptions& optimizer) {
+  if (optimizer.warmup_steps < 0) {
+    refuse("--warmup-steps must be 0 or more, not {}.", optimizer.warmup_steps);
+  }
+  if (!(optimizer.decay_factor > 0 && optimizer.decay_factor <= 1)) {
+    refuse("--decay-factor must be above 0 and at most 1, not {}.", optimizer.decay_factor);
+  }
+  if (optimizer.decay_every < 1) {
+    refuse("--decay-every must be 1 or more, not {}.", optimizer.decay_every);
+  }
+  if (optimizer.decay_patience < 0) {
+    refuse("--decay-patience must be 0 or more, not {}.", optimizer.decay_patience);
+  }
+}
+
+}  // namespace sparsetrain

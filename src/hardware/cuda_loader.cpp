@@ -1,0 +1,77 @@
+#include "hardware/cuda_loader.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <future>
+#include <thread>
+
+namespace sparsetrain {
+namespace {
+
+template <class Function>
+Function* find_function(void* library, const char* name) {
+  return reinterpret_cast<Function*>(dlsym(library, name));
+}
+
+/// Empty if the driver has a device.
+std::string driver_problem(double timeout) {
+  constexpr int kStubLibrary = 34;  // CUresult values, from cuda.h
+  constexpr int kNoDevice = 100;
+  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
+  auto* initialise = driver == nullptr ? nullptr : find_function<int(unsigned)>(driver, "cuInit");
+  if (initialise == nullptr) return "no NVIDIA driver";
+
+  // A driver that hangs cannot be interrupted, so it is started on a thread that can be left
+  // behind.
+  constexpr double kLongestStart = 120;
+  const std::chrono::duration<double> limit(std::min(timeout, kLongestStart));
+  std::packaged_task<int(unsigned)> start(initialise);
+  std::future<int> started = start.get_future();
+  std::thread(std::move(start), 0U).detach();
+  if (started.wait_for(limit) != std::future_status::ready) {
+    return fmt::format("an NVIDIA driver that has not started in {:g} s (see nvidia-smi)",
+                       limit.count());
+  }
+  const int status = started.get();
+  if (status == 0) return {};
+  if (status == kStubLibrary) return "no NVIDIA driver";
+  if (status == kNoDevice) return "a driver but no device (is CUDA_VISIBLE_DEVICES set?)";
+  return fmt::format("an NVIDIA driver that fails to start, with error {} (see nvidia-smi)",
+                     status);
+}
+
+// Neither library is ever unloaded: CUDA's own exit handlers need them.
+LoadedCuda load(double timeout) {
+  if (SPARSETRAIN_BUILT_WITH_CUDA == 0)
+    return {.problem = "that sparsetrain was built without CUDA"};
+  if (std::string problem = driver_problem(timeout); !problem.empty())
+    return {.problem = std::move(problem)};
+  void* library = dlopen("libsparsetrain_cuda.so", RTLD_NOW);
+  if (library == nullptr) {
+    return {.problem = fmt::format("that the CUDA module cannot be loaded ({})", dlerror())};
+  }
+  auto* entry =
+      find_function<decltype(sparsetrain_cuda_module)>(library, "sparsetrain_cuda_module");
+  if (entry == nullptr || std::string_view(entry()->version) != SPARSETRAIN_VERSION) {
+    return {.problem = "a libsparsetrain_cuda.so from another release"};
+  }
+  return {.module = entry()};
+}
+
+}  // namespace
+
+const LoadedCuda& load_cuda(double timeout) {
+  static const LoadedCuda loaded = load(timeout);
+  return loaded;
+}
+
+GpuSurvey list_gpus(double timeout) {
+  const LoadedCuda& loaded = load_cuda(timeout);
+  if (loaded.module == nullptr) return {.problem = loaded.problem};
+  return loaded.module->list_devices(timeout);
+}
+
+GpuSurvey survey_gpus() { return list_gpus(HardwareOptions::Cuda{}.timeout); }
+
+}  // namespace sparsetrain

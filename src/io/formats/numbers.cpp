@@ -1,0 +1,117 @@
+#include "io/formats/numbers.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace sparsetrain::parsing {
+
+bool is_tiny(std::string_view number) {
+  const std::string_view digits = number.substr(0, number.find_first_of("eE"));
+  const auto point = static_cast<double>(std::min(digits.find('.'), digits.size()));
+  const auto first_digit = static_cast<double>(digits.find_first_of("123456789"));
+  double exponent = 0;
+  for (const char c : number.substr(digits.size())) {
+    if (is_digit(c)) exponent = 10 * exponent + (c - '0');
+  }
+  if (number.find('-', digits.size()) != std::string_view::npos) exponent = -exponent;
+  return point - first_digit + exponent < 0;
+}
+
+std::optional<long double> label_number_from(std::string_view text) {
+  const bool negative = text.starts_with('-') && !text.starts_with("-+");
+  if (const std::optional<std::uint64_t> whole = whole_from(text.substr(negative ? 1 : 0))) {
+    return negative ? 0 - static_cast<long double>(*whole) : *whole;
+  }
+  return real_from<double>(text);
+}
+
+std::optional<std::string> with_decimal_point(std::string_view text) {
+  const std::size_t comma = text.find(',');
+  if (comma == std::string_view::npos || comma == 0 || comma + 1 == text.size()) return {};
+  std::string number(text);
+  number[comma] = '.';
+  if (!real_from<double>(number)) return {};
+  return number;
+}
+
+bool is_numeral(std::string_view text) {
+  return std::ranges::any_of(text, is_digit) &&
+         (real_from<double>(text) || with_decimal_point(text));
+}
+
+bool is_dressed_number(std::string_view text) {
+  if (text.starts_with('#') && text.ends_with('!')) return true;
+  const std::size_t size = text.size();
+  for (const std::string_view sign :
+       {"(", ")", "%", "$", "\xC2\xA3", "\xE2\x82\xAC", "\xE2\x88\x92"}) {
+    if (text.starts_with(sign)) text.remove_prefix(sign.size());
+    if (text.ends_with(sign)) text.remove_suffix(sign.size());
+  }
+  return text.size() < size && is_numeral(trimmed(text));
+}
+
+bool means_missing(std::string_view text) {
+  constexpr std::array<std::string_view, 11> kMarkers = {
+      "", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-"};
+  return text.size() <= 4 && std::ranges::count(kMarkers, in_lower_case(text)) > 0;
+}
+
+void refuse_value(std::string_view file, Index line, std::string_view text) {
+  if (text.empty()) refuse_line(file, line, "a value is missing. Fill it in, or remove the entry.");
+  if (real_from<float>(text)) {
+    refuse_line(file, line, "the value {} is {}. Replace it, or remove the entry.", shown(text),
+                std::ranges::any_of(text, is_digit)
+                    ? "too large for float32"
+                    : "NaN or infinite, which cannot be trained on");
+  }
+  if (with_decimal_point(text)) {
+    refuse_line(file, line, "the value {} has a comma. Write decimals with a point, as in 1234.5.",
+                shown(text));
+  }
+  refuse_line(file, line,
+              "the value {} is not a number. Write it plainly, as in 1234.5, or remove the entry.",
+              shown(text));
+}
+
+std::string_view DecimalMarks::normalized(Index line, std::string_view text) {
+  const auto mark = std::ranges::find_if(text, [](char c) { return c == '.' || c == ','; });
+  if (mark == text.end()) return text;
+  if (*mark == '.') {
+    point_ = std::min(point_, line);
+    return text;
+  }
+  std::optional<std::string> number = with_decimal_point(text);
+  if (!number) return text;
+  const std::string_view whole(text.begin() + (is_digit(text[0]) ? 0 : 1), mark);
+  const std::string_view fraction(mark + 1, text.end());
+  const bool may_group = !whole.empty() && whole.size() <= 3 && whole[0] != '0' &&
+                         fraction.size() == 3 && std::ranges::all_of(fraction, is_digit);
+  Index& first = may_group ? doubtful_comma_ : comma_;
+  first = std::min(first, line);
+  scratch_ = std::move(*number);
+  return scratch_;
+}
+
+void DecimalMarks::merge(const DecimalMarks& other) {
+  point_ = std::min(point_, other.point_);
+  comma_ = std::min(comma_, other.comma_);
+  doubtful_comma_ = std::min(doubtful_comma_, other.doubtful_comma_);
+}
+
+void DecimalMarks::require_certain(std::string_view file) const {
+  const Index any_comma = std::min(comma_, doubtful_comma_);
+  if (any_comma == kNever) return;
+  if (point_ != kNever) {
+    refuse_line(file, any_comma,
+                "a number has a comma, but one on line {} has a point. Write decimals with a "
+                "point, and do not group thousands.",
+                point_);
+  }
+  if (comma_ == kNever) {
+    refuse_line(file, any_comma,
+                "the comma in a number could mark decimals or group thousands. Write decimals with "
+                "a point, and do not group thousands.");
+  }
+}
+
+}  // namespace sparsetrain::parsing

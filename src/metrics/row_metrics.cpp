@@ -1,0 +1,66 @@
+#include "metrics/row_metrics.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <vector>
+
+namespace sparsetrain {
+namespace {
+
+float target_at(RowLabels labels, std::int32_t column) {
+  const auto found = std::ranges::lower_bound(labels.columns, column);
+  if (found == labels.columns.end() || *found != column) return 0;
+  return labels.values[found - labels.columns.begin()];
+}
+
+double weighted_by_targets(bool is_softmax, const RowSums& sums, RowLabels labels) {
+  double sum = 0;
+  for (Index k = 0; k < std::ssize(labels.columns); ++k) {
+    sum += double{labels.values[k]} * comparable_score(is_softmax, labels.logits[k], sums);
+  }
+  return sum;
+}
+
+double discounted(double gain, Index place) { return gain / std::log2(place + 2); }
+
+}  // namespace
+
+double softmax_log_loss(const RowSums& sums, RowLabels labels) {
+  return -weighted_by_targets(true, sums, labels);
+}
+
+double sigmoid_log_loss(const RowSums& sums, RowLabels labels) {
+  return sums.log_total - weighted_by_targets(false, sums, labels);
+}
+
+bool has_all_labels_right(const RowSums& sums, RowLabels labels) {
+  Index wanted = 0;
+  for (Index k = 0; k < std::ssize(labels.columns); ++k) {
+    if (labels.values[k] <= 0.5F) continue;
+    if (!(labels.logits[k] > 0)) return false;
+    ++wanted;
+  }
+  return sums.above_zero == wanted;
+}
+
+Index hits_at(Index k, std::span<const Entry> ranking, RowLabels labels) {
+  return std::ranges::count_if(ranking.first(std::min(k, std::ssize(ranking))),
+                               [&](Entry entry) { return target_at(labels, entry.index) != 0; });
+}
+
+double ndcg_at(Index k, std::span<const Entry> ranking, RowLabels labels) {
+  double gained = 0;
+  for (Index place = 0; place < std::min(k, std::ssize(ranking)); ++place) {
+    const float gain = target_at(labels, ranking[place].index);
+    if (gain != 0) gained += discounted(gain, place);
+  }
+  if (gained == 0) return 0;
+  std::vector<float> best(std::min(k, std::ssize(labels.values)));
+  std::ranges::partial_sort_copy(labels.values, best, std::greater());
+  double ideal = 0;
+  for (Index place = 0; place < std::ssize(best); ++place) ideal += discounted(best[place], place);
+  return gained / ideal;
+}
+
+}  // namespace sparsetrain

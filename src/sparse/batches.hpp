@@ -1,0 +1,110 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "base/arithmetic.hpp"
+#include "kernels/math/row_table.hpp"
+#include "sparse/sparse_matrix.hpp"
+
+namespace sparsetrain {
+
+/// A view of rows in memory.
+struct Examples {
+  const SparseMatrix* features = nullptr;
+
+  /// [rows, outputs] What each output should be, whatever the task: a class is a single 1, and a
+  /// binary task's negative row is empty. Null where that is not known.
+  const SparseMatrix* targets = nullptr;
+
+  std::span<const float> weights{};     ///< [rows] of each row's loss; empty for all 1
+  std::span<const float> row_scales{};  ///< [rows] of each row's features; empty for all 1
+};
+
+/// Some examples, in the order in which they are taken, cut into global batches. The last batch
+/// may be short.
+struct Batches {
+  Examples examples;
+  std::span<const std::int32_t> order;
+  Index batch_size = 1;
+
+  /// Under sampled softmax, [count(), candidates_a_batch]: the outputs that each batch is trained
+  /// on, each with what is added to its logit, and then kNoCandidate. The targets' columns are then
+  /// positions among their batch's candidates.
+  std::span<const Entry> candidates{};
+  Index candidates_a_batch = 0;
+
+  /// If not 0, most_nonzeros() of these batches or of more that they are part of. cuSPARSE pads
+  /// each batch to that count, so with this its bits do not depend on where an epoch is cut.
+  Index known_most_nonzeros = 0;
+
+  Index count() const { return divide_up(std::ssize(order), batch_size); }
+
+  Batches part(Range batches) const {
+    const Index first = batches.begin * batch_size;
+    const Index end = std::min(batches.end * batch_size, std::ssize(order));
+    return {
+        examples,
+        order.subspan(first, end - first),
+        batch_size,
+        candidates.subspan(batches.begin * candidates_a_batch, batches.size() * candidates_a_batch),
+        candidates_a_batch,
+        known_most_nonzeros};
+  }
+
+  std::span<const std::int32_t> rows(Index batch) const {
+    const Range range = piece(std::ssize(order), batch_size, batch);
+    return order.subspan(range.begin, range.size());
+  }
+
+  /// The non-zeros that the fullest batch has of `matrix`, by which back ends size their buffers.
+  Index most_nonzeros(const SparseMatrix& matrix) const {
+    Index most = 0;
+    for (Index batch = 0; batch < count(); ++batch) {
+      Index total = 0;
+      for (const std::int32_t row : rows(batch)) total += matrix.row(row).size();
+      most = std::max(most, total);
+    }
+    return most;
+  }
+  Index most_nonzeros() const {
+    return known_most_nonzeros > 0 ? known_most_nonzeros : most_nonzeros(*examples.features);
+  }
+};
+
+enum class Fetch { kColumns, kColumnsAndValues };
+
+/// Calls `visit(column, value)` for the non-zeros of rows[i]. Shuffled rows lie anywhere in
+/// memory, so it also asks for those that are coming.
+template <Fetch kFetch = Fetch::kColumnsAndValues, class Visit>
+void visit_row(const SparseMatrix& features, std::span<const std::int32_t> rows, Index i,
+               const Visit& visit) {
+  const std::int32_t* const indices = features.indices.data();
+  const float* const values = features.values.data();
+  if (i + 12 < std::ssize(rows)) __builtin_prefetch(features.offsets.data() + rows[i + 12]);
+  if (i + 5 < std::ssize(rows)) {
+    const Range coming = features.row(rows[i + 5]);
+    for (Index k = coming.begin / 16 * 16; k < std::min(coming.end, coming.begin + 256); k += 16) {
+      __builtin_prefetch(indices + k);
+      if (kFetch == Fetch::kColumnsAndValues) __builtin_prefetch(values + k);
+    }
+  }
+  const Range row = features.row(rows[i]);
+  for (Index k = row.begin; k < row.end; ++k) visit(indices[k], values[k]);
+}
+
+/// One replica's part of every batch. All shards have the same length, the short last batch's
+/// too: real rows fill them in rank order, and what is left over is padding.
+struct Shard {
+  int rank = 0;
+  int replicas = 1;
+
+  Index length(Index batch_size) const { return divide_up(batch_size, replicas); }
+
+  /// The positions, in a batch of `real_rows`, of the rows that this shard holds.
+  Range real_part(Index batch_size, Index real_rows) const {
+    return piece(real_rows, length(batch_size), rank);
+  }
+};
+
+}  // namespace sparsetrain
