@@ -13,6 +13,7 @@
 #include "sparsetrain/errors.hpp"
 #include "sparsetrain/model.hpp"
 #include "sparsetrain/names.hpp"
+#include "sparsetrain/option_table.hpp"
 #include "sparsetrain/predictor.hpp"
 #include "sparsetrain/text.hpp"
 #include "sparsetrain/trainer.hpp"
@@ -22,14 +23,6 @@ namespace {
 
 namespace py = pybind11;
 namespace st = sparsetrain;
-
-constexpr st::Names<st::DeviceKind, 3> kDeviceNames{{{"auto", st::DeviceKind::kAuto},
-                                                     {"cpu", st::DeviceKind::kCpu},
-                                                     {"cuda", st::DeviceKind::kCuda}}};
-
-constexpr st::Names<st::Schedule, 3> kScheduleNames{{{"constant", st::Schedule::kConstant},
-                                                     {"adaptive", st::Schedule::kPlateau},
-                                                     {"cosine", st::Schedule::kCosine}}};
 
 template <class T>
 T number(const py::dict& options, const char* key) {
@@ -54,53 +47,27 @@ Enum named(const py::object& value, const char* key, const st::Names<Enum, N>& n
   throw py::value_error(py::str("{} must be one of {}, not {!r}.").format(key, known, value));
 }
 
-template <class Enum, std::size_t N>
-Enum choice(const py::dict& options, const char* key, const st::Names<Enum, N>& names) {
-  return named(options[key], key, names);
-}
-
-st::HardwareOptions hardware_options(const py::dict& options) {
-  return {.device = choice(options, "device", kDeviceNames),
-          .gpus = number<int>(options, "gpus"),
-          .threads = number<int>(options, "n_jobs"),
-          .precision = choice(options, "precision", st::kPrecisionNames)};
-}
-
-st::TrainerOptions trainer_options(const py::dict& options, const std::string& init) {
-  st::TrainerOptions all{
-      .network = {.hidden = {},
-                  .activation = choice(options, "activation", st::kActivationNames),
-                  .init = init,
-                  .input_dropout = number<float>(options, "input_dropout"),
-                  .norm = choice(options, "norm", st::kNormNames),
-                  .initializer = choice(options, "initializer", st::kInitializerNames),
-                  .normalize_rows = flag(options, "normalize_rows")},
-      .optimizer = {.lr = number<double>(options, "learning_rate_init"),
-                    .beta1 = number<double>(options, "beta_1"),
-                    .beta2 = number<double>(options, "beta_2"),
-                    .epsilon = number<double>(options, "epsilon"),
-                    .kind = choice(options, "solver", st::kOptimizerNames),
-                    .momentum = number<double>(options, "momentum"),
-                    .nesterov = flag(options, "nesterovs_momentum"),
-                    .clip_norm = number<double>(options, "clip_norm"),
-                    .schedule = choice(options, "learning_rate", kScheduleNames),
-                    .decay_factor = 0.2},  // scikit-learn's
-      .hardware = hardware_options(options),
-      .seed = number<std::uint64_t>(options, "random_state"),
-      .objective = {.loss = choice(options, "loss", st::kLossNames),
-                    .l2 = number<double>(options, "l2"),
-                    .sampled_softmax = number<st::Index>(options, "sampled_softmax")}};
-  if (!init.empty()) all.network.shrink = 0;  // as scikit-learn's warm_start
-  for (const py::handle width : options["hidden_layer_sizes"]) {
-    all.network.hidden.push_back(width.cast<st::Index>());
-  }
-  for (const py::handle rate : options["dropout"]) {
-    all.network.layer_dropout.push_back(rate.cast<float>());
-  }
-  if (!options["weight_decay"].is_none()) {
-    all.optimizer.weight_decay = number<double>(options, "weight_decay");
+/// Takes the parameters that the library's table names, and passes over the others and any None.
+st::AllOptions all_options(const py::dict& parameters) {
+  st::AllOptions all;
+  for (const st::Option& option : st::option_table()) {
+    const py::object value = parameters.attr("get")(option.python);
+    if (value.is_none()) continue;
+    if ((option.value_name == "X" || option.value_name == "N") &&
+        PyNumber_Check(value.ptr()) == 0) {
+      throw py::type_error(py::str("{} must be a number, not {!r}.").format(option.python, value));
+    }
+    const bool is_switch = option.value_name.empty();
+    option.set(all, is_switch ? (py::bool_(value) ? "true" : "false")
+                              : py::str(value).cast<std::string>());
   }
   return all;
+}
+
+py::dict parameter_names() {
+  py::dict names;
+  for (const st::Option& option : st::option_table()) names[py::str(option.flag)] = option.python;
+  return names;
 }
 
 template <class T>
@@ -233,16 +200,12 @@ py::tuple fit(st::Trainer& trainer, const Rows& rows, const py::dict& options,
       stops = after_epoch(epoch.loss, score).cast<bool>();
     });
   };
-  const st::FitOptions all{.epochs = number<int>(options, "max_iter"),
-                           .batch_size = number<st::Index>(options, "batch_size"),
-                           .shuffle = flag(options, "shuffle"),
-                           .validation_split = number<double>(options, "validation_fraction"),
-                           .patience = std::numeric_limits<int>::max(),
-                           .monitor = options["monitor"].cast<std::string>(),
-                           .on_start = [&](const st::FitPlan& plan) { monitor = plan.monitor; },
-                           .on_epoch = on_epoch,
-                           .should_stop = [&] { return stops; },
-                           .should_interrupt = [&] { return interruption.has_come(); }};
+  st::FitOptions all = all_options(options).fit;
+  all.patience = std::numeric_limits<int>::max();
+  all.on_start = [&](const st::FitPlan& plan) { monitor = plan.monitor; };
+  all.on_epoch = on_epoch;
+  all.should_stop = [&] { return stops; };
+  all.should_interrupt = [&] { return interruption.has_come(); };
   st::History history;
   try {
     const py::gil_scoped_release release;
@@ -320,7 +283,8 @@ void copy_to(const py::buffer& array, const std::vector<T>& values) {
   std::ranges::copy(values, span_of<T>(buffer).begin());
 }
 
-void predict(st::Model& model, const Rows& rows, const py::dict& options, const py::buffer& values,
+template <class Scorer>
+void predict(Scorer& model, const Rows& rows, const py::dict& options, const py::buffer& values,
              const py::buffer& items) {
   const st::PredictOptions all{.top_k = number<st::Index>(options, "k"),
                                .exclude_seen = flag(options, "exclude_seen"),
@@ -368,7 +332,9 @@ PYBIND11_MODULE(_core, module) {
 
   py::class_<st::Trainer>(module, "Trainer")
       .def(py::init([](const st::Schema& schema, const py::dict& options, Path init) {
-        const st::TrainerOptions all = trainer_options(options, init);
+        st::TrainerOptions all = all_options(options).trainer;
+        all.network.init = init;
+        if (!init.empty()) all.network.shrink = 0;  // as scikit-learn's warm_start
         const py::gil_scoped_release release;
         return st::Trainer(schema, all);
       }))
@@ -376,16 +342,17 @@ PYBIND11_MODULE(_core, module) {
       .def("warnings",
            [](const st::Trainer& trainer) { return printable_list(trainer.warnings()); })
       .def("update", &update)
+      .def("predict", &predict<st::Trainer>)
       .def("file", &file_of);
 
   py::class_<st::Model>(module, "Model")
       .def(py::init([](Path path, const py::dict& options) {
-        const st::HardwareOptions hardware = hardware_options(options);
+        const st::HardwareOptions hardware = all_options(options).trainer.hardware;
         const py::gil_scoped_release release;
         return st::Model::open(path, hardware);
       }))
       .def("warnings", [](const st::Model& model) { return printable_list(model.warnings()); })
-      .def("predict", &predict);
+      .def("predict", &predict<st::Model>);
 
   module.def(
       "verified_schema",
@@ -397,6 +364,7 @@ PYBIND11_MODULE(_core, module) {
     st::require_writable(path);
     st::require_replaceable(path, named(kind, "kind", kKinds));
   });
+  module.def("parameter_names", &parameter_names);
   module.def("save_file", &save_file);
   module.def("memory_file", &memory_file);
 }

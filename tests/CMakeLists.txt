@@ -14,7 +14,7 @@ target_link_libraries(engine_suite PUBLIC test_support)
 
 file(GLOB library_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
   api/*.cpp backend/*.cpp base/*.cpp dataset/*.cpp engine/*.cpp io/*.cpp model/*.cpp reference/*.cpp
-  serve/*.cpp serve/*.c)
+  serve/*.cpp serve/*.c sparse/*.cpp)
 set(allocation_tests ${library_tests})
 list(FILTER allocation_tests INCLUDE REGEX allocation_test)
 list(REMOVE_ITEM library_tests ${allocation_tests} ${engine_tests})

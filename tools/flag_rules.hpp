@@ -15,6 +15,6 @@ using WasGiven = std::function<bool(const std::string& flag)>;
 void inherit_network(const WasGiven& given, NetworkOptions& network);
 
 /// Throws an InputError for a flag that the optimizer, the schedule or the loss would ignore.
-void refuse_idle_flags(const WasGiven& given, const TrainerOptions& options);
+void refuse_idle_flags(const WasGiven& given, const AllOptions& options);
 
 }  // namespace sparsetrain::command

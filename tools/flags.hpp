@@ -13,21 +13,18 @@
 
 namespace sparsetrain::command {
 
-struct CommonFlags {
+struct CommonFlags : AllOptions {
   std::string data;
   std::string labels;
   std::string model;
   std::string config;
   DataOptions reading;  ///< Its sample weights are for `data` alone.
-  HardwareOptions hardware;
   double rank_timeout = Ranks::kDefaultTimeout;
   bool json = false;
   bool quiet = false;
 };
 
 struct TrainFlags : CommonFlags {
-  TrainerOptions trainer;
-  FitOptions fit;
   std::string validation_data;
   std::string validation_labels;
   std::string history;

@@ -35,16 +35,16 @@ void require_single_copy(Console& console) {
 
 void join_job(const std::optional<Ranks>& ranks, CommonFlags& flags) {
   if (ranks) ranks->set_timeout(flags.rank_timeout);
-  flags.hardware.ranks = ranks;
+  flags.trainer.hardware.ranks = ranks;
 }
 
 bool is_first_rank(const CommonFlags& flags) {
-  return !flags.hardware.ranks || flags.hardware.ranks->rank() == 0;
+  return !flags.trainer.hardware.ranks || flags.trainer.hardware.ranks->rank() == 0;
 }
 
 void check_on_first_rank(const CommonFlags& flags, const std::function<void()>& check) {
-  if (!flags.hardware.ranks) return check();
-  flags.hardware.ranks->together([&] {
+  if (!flags.trainer.hardware.ranks) return check();
+  flags.trainer.hardware.ranks->together([&] {
     if (is_first_rank(flags)) check();
   });
 }

@@ -11,6 +11,7 @@
 
 #include "sparsetrain/errors.hpp"
 #include "sparsetrain/names.hpp"
+#include "sparsetrain/option_table.hpp"
 #include "tools/commands.hpp"
 #include "tools/config_file.hpp"
 
@@ -24,14 +25,6 @@ Integer whole_number(const std::string& flag, std::string_view text, Integer lea
   if (error != std::errc() || end != text.data() + text.size() || value < least) {
     throw InputError(fmt::format("{} takes a whole number from {} to {}, not \"{}\".", flag, least,
                                  std::numeric_limits<Integer>::max(), text));
-  }
-  return value;
-}
-
-inline double real_number(const std::string& flag, const std::string& text) {
-  double value = 0;
-  if (!CLI::detail::lexical_cast(text, value)) {
-    throw InputError(fmt::format("{} takes numbers, not \"{}\".", flag, text));
   }
   return value;
 }
@@ -90,6 +83,32 @@ class Parser {
   CLI::App& app() { return app_; }
   void group(const std::string& name) { app_.option_defaults()->group(name); }
 
+  /// Adds the lines of the library's table that have one of these flags or groups.
+  void options(AllOptions& all, std::initializer_list<std::string_view> wanted) {
+    for (const Option& option : option_table()) {
+      if (std::ranges::count(wanted, option.flag) + std::ranges::count(wanted, option.group) == 0)
+        continue;
+      group(option.group);
+      const auto set = [&](const std::string& text) { option.set(all, text); };
+      const std::string initial = option.text(all);
+      if (option.value_name.empty()) {
+        const std::string opposite = initial == "auto" ? ",!--no-" + option.flag.substr(2) : "";
+        app_.add_flag_function(
+            option.flag + opposite, [set](std::int64_t votes) { set(fmt::to_string(votes > 0)); },
+            option.help);
+        continue;
+      }
+      CLI::Option* added = app_.add_option_function<std::string>(option.flag, set, option.help);
+      if (option.value_name == "FILE") {
+        as_file(added);
+      } else {
+        const bool is_open = (option.value_name == "N" && option.scope == Option::Scope::kNobody) ||
+                             option.help.find("efault: ") != std::string::npos;
+        added->type_name(option.value_name)->default_str(is_open ? "" : initial);
+      }
+    }
+  }
+
   CLI::Option* file(const std::string& flag, std::string& path, const std::string& help) {
     return as_file(app_.add_option(flag, path, help));
   }
@@ -102,23 +121,6 @@ class Parser {
   template <class Real>
   CLI::Option* real(const std::string& flag, Real& value, const std::string& help) {
     return app_.add_option(flag, value, help)->type_name("X")->capture_default_str();
-  }
-
-  CLI::Option* real(const std::string& flag, std::optional<double>& value,
-                    const std::string& help) {
-    const auto set = [&value](double x) { value = x; };
-    return app_.add_option_function<double>(flag, set, help)->type_name("X");
-  }
-
-  /// Items between commas.
-  CLI::Option* list(const std::string& flag, const std::string& help,
-                    const std::function<void(const std::vector<std::string>&)>& take) {
-    const auto set = [take](const std::string& text) {
-      std::vector<std::string> items = CLI::detail::split(text, ',');
-      for (std::string& item : items) CLI::detail::trim(item);
-      take(items);
-    };
-    return app_.add_option_function<std::string>(flag, set, help);
   }
 
   template <class Integer>
@@ -149,18 +151,16 @@ class Parser {
     return app_.add_option_function<std::string>(flag, set, help)->type_name("SIZE");
   }
 
-  /// It takes the `aliases` too, and does not show them.
-  template <class Target, class Enum, std::size_t N, std::size_t M = 0>
+  template <class Target, class Enum, std::size_t N>
   CLI::Option* choice(const std::string& flag, Target& value, const Names<Enum, N>& names,
-                      const std::string& help, const Names<Enum, M>& aliases = {}) {
+                      const std::string& help) {
     std::string choices;
     std::string initial;
     for (const auto& [name, named] : names) {
       choices += fmt::format("{}{}", choices.empty() ? "" : "|", name);
       if (value == named) initial = name;
     }
-    std::map<std::string_view, Enum> accepted(names.begin(), names.end());
-    accepted.insert(aliases.begin(), aliases.end());
+    const std::map<std::string_view, Enum> accepted(names.begin(), names.end());
     const auto set = [=, &value](const std::string& text) {
       const auto found = accepted.find(text);
       if (found == accepted.end()) {

@@ -16,7 +16,7 @@ namespace sparsetrain::command {
 namespace {
 
 Model open_model(Console& console, const CommonFlags& flags) {
-  Model model = Model::open(flags.model, flags.hardware);
+  Model model = Model::open(flags.model, flags.trainer.hardware);
   console.say(fmt::format("Running {} on {}", flags.model, model.hardware()));
   console.warn(model.warnings());
   return model;

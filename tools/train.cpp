@@ -46,7 +46,7 @@ std::string how_to_resume(const TrainFlags& flags, Arguments arguments, const Hi
   if (!flags.fit.resume) arguments.emplace_back("--resume");
   return fmt::format("Stopped after step {}, and saved {}. To go on{}:\n  {}", history.steps,
                      history.checkpoint.string(),
-                     flags.hardware.ranks ? ", with any number of ranks" : "",
+                     flags.trainer.hardware.ranks ? ", with any number of ranks" : "",
                      train_command_line(arguments));
 }
 
@@ -90,7 +90,6 @@ int train(const Arguments& arguments, const std::optional<Ranks>& ranks) {
     flags.reading.memory_limit -= flags.reading.memory_limit / 2;  // Each data set has half.
   }
   join_job(ranks, flags);
-  flags.trainer.hardware.ranks = ranks;
   Console console(flags.quiet);
   require_single_copy(console);
   RunOutputs outputs(flags);

@@ -4,8 +4,9 @@
 #include <nlohmann/json.hpp>
 
 #include "dataset/targets.hpp"
+#include "dataset/task.hpp"
+#include "io/formats.hpp"
 #include "io/formats/sparse_npz.hpp"
-#include "io/label_files.hpp"
 #include "sparse/row_order.hpp"
 
 namespace sparsetrain::benchmark {
@@ -17,7 +18,9 @@ Workload::Workload(const std::filesystem::path& folder, const std::string& name)
   const auto settings = nlohmann::json::parse(std::ifstream(folder / (name + ".json")));
   const Labels labels =
       read_labels(folder / (name + (settings.at("label_draws") == 0 ? ".npy" : "-labels.npz")));
-  const Schema schema = schema_for(labels, choose_task(labels, {}), features.columns);
+  LabelStats stats;
+  stats.add(labels, {});
+  const Schema schema = schema_for(stats, choose_task(stats, {}), features.columns);
   network = {.features = schema.features,
              .hidden = settings.at("hidden"),
              .dropout = {settings.at("dropout").get<float>()},

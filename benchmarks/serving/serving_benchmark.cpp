@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "dataset/dataset_contents.hpp"
+#include "dataset/dataset_info.hpp"
 #include "sparsetrain/predictor.hpp"
 
 namespace sparsetrain::serving_benchmark {
@@ -45,7 +45,7 @@ struct Service {
 
 void time_rows(const std::string& model, const std::string& data, Index count) {
   const Dataset rows = load_dataset(data);
-  const SparseMatrix& matrix = *rows.contents().features;
+  const SparseMatrix& matrix = *rows.contents().source->read(0, Need::kAll).features;
   Service service(model, false);
   std::vector<double> seconds(std::min(count, matrix.rows));
   std::vector<float> scores(seconds.size() * service.scores.size());

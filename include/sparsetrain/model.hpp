@@ -75,6 +75,7 @@ class Model {
   Predictions predict(const Dataset& data, const PredictOptions& options = {});
 
  private:
+  friend class Trainer;
   struct State;
   explicit Model(std::unique_ptr<State> state);
 

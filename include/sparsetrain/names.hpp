@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+#include "sparsetrain/optimizers.hpp"
 #include "sparsetrain/types.hpp"
 
 // How flags and model files spell the enumerations.
@@ -43,12 +44,12 @@ inline constexpr Names<Loss, 6> kLossNames{{{"sigmoid", Loss::kSigmoid},
                                             {"mae", Loss::kMae},
                                             {"huber", Loss::kHuber}}};
 
-inline constexpr Names<Optimizer, 6> kOptimizerNames{{{"sgd", Optimizer::kSgd},
-                                                      {"adagrad", Optimizer::kAdagrad},
-                                                      {"rmsprop", Optimizer::kRmsprop},
-                                                      {"adam", Optimizer::kAdam},
-                                                      {"adamw", Optimizer::kAdamw},
-                                                      {"nadam", Optimizer::kNadam}}};
+inline constexpr auto kOptimizerNames = [] {
+  Names<Optimizer, kOptimizerTraits.size()> names{};
+  for (std::size_t i = 0; i < names.size(); ++i)
+    names[i] = {kOptimizerTraits[i].name, static_cast<Optimizer>(i)};
+  return names;
+}();
 
 inline constexpr Names<Precision, 4> kPrecisionNames{{{"fp32", Precision::kFp32},
                                                       {"tf32", Precision::kTf32},

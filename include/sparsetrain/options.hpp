@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "sparsetrain/optimizers.hpp"
 #include "sparsetrain/ranks.hpp"
 #include "sparsetrain/types.hpp"
 
@@ -87,8 +88,8 @@ struct OptimizerOptions {
   int decay_every = 10;
   int decay_patience = 2;
 
-  double learning_rate() const { return lr.value_or(kind == Optimizer::kSgd ? 1e-2 : 1e-3); }
-  double decay() const { return weight_decay.value_or(kind == Optimizer::kAdamw ? 0.004 : 0); }
+  double learning_rate() const { return lr.value_or(traits_of(kind).learning_rate); }
+  double decay() const { return weight_decay.value_or(traits_of(kind).weight_decay); }
 };
 
 enum class DeviceKind { kAuto, kCpu, kCuda };

@@ -126,6 +126,7 @@ class Predictor {
 
  private:
   friend class Workspace;
+  friend class Trainer;
   struct State;
   explicit Predictor(std::shared_ptr<const State> state);
 

@@ -6,6 +6,7 @@
 #include "sparsetrain/files.hpp"
 #include "sparsetrain/model.hpp"
 #include "sparsetrain/names.hpp"
+#include "sparsetrain/option_table.hpp"
 #include "sparsetrain/parity.hpp"
 #include "sparsetrain/predictor.hpp"
 #include "sparsetrain/saving.hpp"

@@ -7,7 +7,9 @@
 
 #include "sparsetrain/dataset.hpp"
 #include "sparsetrain/fit.hpp"
+#include "sparsetrain/model.hpp"
 #include "sparsetrain/options.hpp"
+#include "sparsetrain/predictor.hpp"
 #include "sparsetrain/saving.hpp"
 
 namespace sparsetrain {
@@ -54,6 +56,15 @@ class Trainer {
   /// overflows or `should_interrupt` returns true, it throws an Error and has changed nothing.
   Scores update(const Dataset& data, Index batch_size = 0,
                 const std::function<bool()>& should_interrupt = nullptr);
+
+  /// Scores with the present weights where they lie, so between updates it costs what its rows
+  /// cost.
+  Predictions predict(const Dataset& data, const PredictOptions& options = {});
+
+  // Copies of the present weights, as if they had been saved and opened. Neither is for several
+  // ranks.
+  Model model(const HardwareOptions& hardware = {}) const;
+  Predictor predictor() const;
 
   /// Writes a safetensors file, atomically, and removes the fit's automatic checkpoint. Throws
   /// while a fit stands interrupted.

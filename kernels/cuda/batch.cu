@@ -23,16 +23,18 @@ __global__ void find_rows_kernel(Selection selection, BatchGroup group, GroupScr
     const Index place = batch * selection.batch_size + position;
     if (position >= selection.batch_size || place >= selection.count) return;
 
-    const Pick pick = selection.picks[place];
-    const Index* offsets = selection.features.offsets + pick.row;
+    const Picks& picks = selection.picks;
+    const Index row = picks.rows != nullptr ? picks.rows[place] : place;
+    const Index* offsets = selection.features.offsets + row;
     const std::uint64_t key =
         dropout_key(selection.seed, selection.first_batch + batch, kInputLayer);
-    scratch.sources[i] = {offsets[0], subkey(key, position), pick.scale};
+    scratch.sources[i] = {offsets[0], subkey(key, position),
+                          picks.scales != nullptr ? picks.scales[row] : 1};
     scratch.lengths[i] = static_cast<std::int32_t>(offsets[1] - offsets[0]);
     if (selection.target_offsets == nullptr) return;
-    offsets = selection.target_offsets + pick.row;
+    offsets = selection.target_offsets + row;
     group.target_rows[i] = {offsets[0], offsets[1]};
-    group.weights[i] = pick.weight;
+    group.weights[i] = picks.weights != nullptr ? picks.weights[row] : 1;
   });
 }
 

@@ -96,18 +96,18 @@ struct Csr {
   float* values;
 };
 
-/// A row of the examples, with what they say of it beside their matrices.
-struct Pick {
-  std::int32_t row;
-  float scale;
-  float weight;
+/// Which rows of the matrices are taken, and what the examples say of each row beside them.
+struct Picks {
+  const std::int32_t* rows;  ///< [Selection::count]; null for 0, 1, 2 and so on
+  const float* scales;       ///< null for all 1
+  const float* weights;      ///< likewise
 };
 
 /// The rows of a group's global batches, in matrices that are in device memory.
 struct Selection {
   Csr features;
   const Index* target_offsets;  ///< null where the pass has no targets
-  const Pick* picks;            ///< [count]
+  Picks picks;
   Index count;
   Index batch_size;
   std::int32_t first_position;  ///< in its global batch, of the first row that a Batch holds

@@ -46,7 +46,17 @@ class Rows:
         /,
     ) -> None: ...
 
-class Trainer:
+class _Scorer:
+    def predict(
+        self,
+        rows: Rows,
+        options: dict[str, Any],
+        values: NDArray[np.float32],
+        items: NDArray[np.int64],
+        /,
+    ) -> None: ...
+
+class Trainer(_Scorer):
     def __init__(self, schema: Schema, options: dict[str, Any], init: bytes, /) -> None: ...
     def fit(
         self,
@@ -63,19 +73,14 @@ class Trainer:
     def update(self, rows: Rows, batch_size: int, /) -> float: ...
     def file(self, checkpoint: bool, /) -> bytes: ...
 
-class Model:
+class Model(_Scorer):
     def __init__(self, path: bytes, options: dict[str, Any], /) -> None: ...
     def warnings(self) -> list[str]: ...
-    def predict(
-        self,
-        rows: Rows,
-        options: dict[str, Any],
-        values: NDArray[np.float32],
-        items: NDArray[np.int64],
-        /,
-    ) -> None: ...
 
 def verified_schema(path: bytes, /) -> Schema: ...
 def require_replaceable(path: bytes, kind: Literal["model", "onnx"], /) -> None: ...
 def save_file(path: bytes, pieces: Iterable[bytes | memoryview], like: bytes, /) -> None: ...
+def parameter_names() -> dict[str, str]:
+    """By the command's flags."""
+
 def memory_file() -> int: ...

@@ -13,20 +13,12 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
+from . import _core
 from ._weights import MEMORY_FILES, Options
 
-_NAMES_OF_FLAGS = {
-    "already-hashed": "load() already_hashed=True",
-    "beta1": "beta_1",
-    "beta2": "beta_2",
-    "epochs": "max_iter",
-    "hidden": "hidden_layer_sizes",
-    "lr": "learning_rate_init",
-    "optimizer": "solver",
-    "schedule": "learning_rate",
-    "threads": "n_jobs",
-    "top-k": "k",
-    "validation-split": "validation_fraction",
+_NAMES_OF_FLAGS = _core.parameter_names() | {
+    "--already-hashed": "load() already_hashed=True",
+    "--top-k": "k",
 }
 
 
@@ -34,12 +26,14 @@ def reworded(message: str) -> str:
     """The library's messages name the command's flags, and the files that a model passes."""
 
     def parameter(flag: re.Match[str]) -> str:
-        name = _NAMES_OF_FLAGS.get(flag[1], flag[1].replace("-", "_"))
-        is_known = flag[1] in _NAMES_OF_FLAGS or name == "exclude_seen" or hasattr(Parameters, name)
+        name = _NAMES_OF_FLAGS.get(flag[0], "")
+        is_known = flag[0] in ("--already-hashed", "--top-k", "--exclude-seen") or hasattr(
+            Parameters, name
+        )
         return name if is_known else flag[0]
 
     message = re.sub(f"{MEMORY_FILES}[0-9]+", "the model", message)
-    return re.sub(r"(?<!\S)--([a-z][a-z0-9-]*)", parameter, message)
+    return re.sub(r"(?<!\S)--[a-z][a-z0-9-]*", parameter, message)
 
 
 def warn_of(messages: list[str]) -> None:
@@ -57,9 +51,11 @@ def rewording_errors() -> Iterator[None]:
         raise
 
 
-def _listed(value: Any, name: str, kind: type, least: int) -> list[Any]:
+def _listed(value: Any, name: str, kind: type, least: int) -> str:
     values = list(value) if np.iterable(value) else [value]
-    return [check_scalar(each, name, kind, min_val=least, max_val=2**31 - 1) for each in values]
+    return ",".join(
+        str(check_scalar(each, name, kind, min_val=least, max_val=2**31 - 1)) for each in values
+    )
 
 
 @dataclass(repr=False, eq=False)
@@ -125,14 +121,20 @@ class Parameters:
         return jobs if jobs > 0 else max(len(os.sched_getaffinity(0)) + 1 + jobs, 1)
 
     def _hardware(self) -> Options:
-        names = ["device", "gpus", "precision"]
-        return {name: getattr(self, name) for name in names} | {"n_jobs": self._threads()}
+        counts = {"gpus": self.gpus or None, "n_jobs": self._threads() or None}
+        return {"device": self.device, "precision": self.precision} | counts
 
     def _library_loss(self, task: str) -> str:
         if self.loss not in self._LOSSES:
             raise ValueError(f"loss must be one of {list(self._LOSSES)}, not {self.loss!r}.")
         loss = self._LOSSES[self.loss]
         return "softmax" if (loss, task) == ("sigmoid", "multiclass") else loss
+
+    def _library_schedule(self) -> str:
+        known = ["constant", "adaptive", "cosine"]
+        if self.learning_rate not in known:
+            raise ValueError(f"learning_rate must be one of {known}, not {self.learning_rate!r}.")
+        return "plateau" if self.learning_rate == "adaptive" else self.learning_rate
 
     def _trainer_options(self, task: str, seed: int, l2_per_alpha: float) -> Options:
         if not math.isfinite(check_scalar(self.alpha, "alpha", Real, min_val=0)):
@@ -146,9 +148,15 @@ class Parameters:
             **self._hardware(),
             "hidden_layer_sizes": _listed(
                 self.hidden_layer_sizes, "hidden_layer_sizes", Integral, 1
-            ),
-            "dropout": _listed(self.dropout, "dropout", Real, 0) or [0],
+            )
+            or "none",
+            "dropout": _listed(self.dropout, "dropout", Real, 0) or 0,
             "activation": "sigmoid" if self.activation == "logistic" else self.activation,
+            "batch_size": None,
+            "max_iter": None,
+            "validation_fraction": None,
+            "learning_rate": self._library_schedule(),
+            "decay_factor": 0.2,  # scikit-learn's
             "loss": self._library_loss(task),
             "momentum": momentum,
             "nesterovs_momentum": self.nesterovs_momentum and momentum != 0,
@@ -166,7 +174,7 @@ class Parameters:
         return {
             "max_iter": self.max_iter,
             "batch_size": self._rows_a_batch(),
-            "shuffle": self.shuffle,
+            "no_shuffle": not self.shuffle,
             "validation_fraction": self.validation_fraction if self.early_stopping else 0,
             "monitor": "loss" if watches_loss else "",
         }

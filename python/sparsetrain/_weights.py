@@ -95,8 +95,11 @@ class Weights:
         items: NDArray[np.int64],
     ) -> list[str]:
         """Returns new warnings."""
-        warned = []
+        warned: list[str] = []
         with _LOCKS.of(self):
+            if self._trainer and hardware.items() <= self._trainer[0].items():
+                self._trainer[1].predict(rows, options, values, items)
+                return []
             if not self._model or self._model[0] != hardware:
                 self._model = None
                 with as_file(self._latest_file()) as path:

@@ -3,14 +3,13 @@
 #include <map>
 
 #include "base/errors.hpp"
-#include "dataset/fit_data.hpp"
-#include "dataset/targets.hpp"
+#include "dataset/training_data.hpp"
 #include "engine/first_layer.hpp"
 #include "fit/checkpoint.hpp"
 #include "fit/starting_point.hpp"
 #include "hardware/hardware.hpp"
+#include "io/formats.hpp"
 #include "io/formats/npy.hpp"
-#include "io/label_files.hpp"
 #include "model/model_file.hpp"
 #include "sparsetrain/files.hpp"
 
@@ -53,153 +52,164 @@ ModelSummary inspect_model(const std::filesystem::path& path) {
   return summary;
 }
 
-template <class Values>
-void summarize_values(DataSummary& summary, const Values& values) {
-  summary.least = summary.greatest = NAN;
-  for (const auto stored : values) {
-    const auto value = static_cast<double>(stored);
-    if (value == 0 || std::isnan(value)) continue;
-    summary.sum += value;
-    if (summary.nonzeros++ == 0) summary.least = summary.greatest = value;
-    summary.least = std::min(summary.least, value);
-    summary.greatest = std::max(summary.greatest, value);
+/// Describes rows that it is shown a chunk at a time.
+class Summarizer {
+ public:
+  void add(const SparseMatrix& matrix) {
+    for (const float value : matrix.values) add_value(value);
+    for (Index row = 0; row < matrix.rows; ++row) ++rows_by_length_[matrix.row(row).size()];
   }
-}
 
-DataSummary summary_of(const SparseMatrix& matrix) {
-  DataSummary summary{.rows = matrix.rows, .columns = matrix.columns};
-  summarize_values(summary, matrix.values);
-  Array<std::int32_t> lengths(matrix.rows);
-  for (Index row = 0; row < matrix.rows; ++row) {
-    lengths[row] = static_cast<std::int32_t>(matrix.row(row).size());
-  }
-  summary.empty_rows = std::ranges::count(lengths, 0);
-  summary.shortest_row = std::ranges::min(lengths);
-  summary.longest_row = std::ranges::max(lengths);
-  std::ranges::nth_element(lengths, lengths.begin() + (matrix.rows - 1) / 2);
-  summary.median_row = lengths[(matrix.rows - 1) / 2];
-  return summary;
-}
-
-// The columns of lists may be far more than their entries.
-LabelSummary summary_of_columns(const Labels& labels, Task task) {
-  const SparseMatrix& matrix = *labels.matrix;
-  LabelSummary summary{task, matrix.columns};
-  if (task == Task::kRegression) return summary;
-  std::map<std::int32_t, Index> counts;
-  for (Index row = 0; row < matrix.rows; ++row) {
-    if (matrix.row(row).size() == 0) {
-      ++summary.unlabelled_rows;
-    } else if (task == Task::kMultilabel) {
-      for (const std::int32_t column : matrix.columns_of(row)) ++counts[column];
-    } else {
-      ++counts[class_of(matrix, row)];
+  /// As a matrix of one column, in which a name counts as an entry.
+  void add(const Labels& labels) {
+    if (labels.matrix) return add(*labels.matrix);
+    for (const long double number : labels.numbers) {
+      const bool is_entry = !std::isnan(number) && (labels.names || number != 0);
+      if (is_entry) add_value(labels.names ? NAN : static_cast<double>(number));
+      ++rows_by_length_[is_entry ? 1 : 0];
     }
   }
-  for (const auto& [column, count] : counts) {
-    summary.balance.emplace_back(labels.column_id(column), count);
-  }
-  return summary;
-}
 
-LabelSummary summary_of(const Labels& labels, Task task) {
-  if (labels.matrix) return summary_of_columns(labels, task);
-  LabelSummary summary{task, 1};
-  std::map<long double, Index> counts;
-  for (const long double number : labels.numbers) {
-    if (std::isnan(number)) {
-      ++summary.unlabelled_rows;
-    } else if (task != Task::kRegression) {
-      ++counts[number];
+  DataSummary finish(Index rows, Index columns) {
+    summary_.rows = rows;
+    summary_.columns = columns;
+    summary_.shortest_row = rows_by_length_.begin()->first;
+    summary_.longest_row = rows_by_length_.rbegin()->first;
+    Index shorter = 0;
+    for (const auto& [length, count] : rows_by_length_) {
+      if (length == 0) summary_.empty_rows = count;
+      if (shorter <= (rows - 1) / 2) summary_.median_row = length;
+      shorter += count;
+    }
+    return summary_;
+  }
+
+ private:
+  void add_value(double value) {
+    ++summary_.nonzeros;
+    summary_.sum += value;
+    summary_.least = summary_.least < value ? summary_.least : value;
+    summary_.greatest = summary_.greatest > value ? summary_.greatest : value;
+  }
+
+  DataSummary summary_{.least = NAN, .greatest = NAN};
+  std::map<Index, Index> rows_by_length_;
+};
+
+// The columns of lists may be far more than their entries, so the counts are kept in a map.
+class Balance {
+ public:
+  explicit Balance(Task task) : summary_{task} {}
+
+  void add(const Labels& labels) {
+    const bool has_classes = summary_.task != Task::kRegression;
+    for (const long double number : labels.numbers) {
+      summary_.unlabelled_rows += std::isnan(number) ? 1 : 0;
+      if (has_classes && !std::isnan(number)) ++counts_[number];
+    }
+    for (Index row = 0; has_classes && labels.matrix && row < labels.rows(); ++row) {
+      if (labels.matrix->row(row).size() == 0) {
+        ++summary_.unlabelled_rows;
+      } else if (summary_.task == Task::kMultilabel) {
+        for (const std::int32_t column : labels.matrix->columns_of(row)) ++counts_[column];
+      } else {
+        ++counts_[class_of(*labels.matrix, row)];
+      }
     }
   }
-  for (const auto& [number, count] : counts) {
-    summary.balance.emplace_back(class_name(labels, number), count);
+
+  LabelSummary finish(const LabelStats& labels) {
+    for (const auto& [key, count] : counts_) {
+      summary_.balance.emplace_back(labels.columns > 0 ? labels.column_id(static_cast<Index>(key))
+                                                       : labels.class_of_number(key),
+                                    count);
+    }
+    summary_.outputs = labels.columns > 0                   ? labels.columns
+                       : summary_.task == Task::kMulticlass ? std::ssize(counts_)
+                                                            : 1;
+    return summary_;
   }
-  if (task == Task::kMulticlass) summary.outputs = std::ssize(counts);
-  return summary;
-}
+
+ private:
+  LabelSummary summary_;
+  std::map<long double, Index> counts_;
+};
 
 DataSummary inspect_labels(const std::filesystem::path& path, std::string format,
                            const DataOptions& options) {
   const Labels labels = read_labels(path);
-  const LabelSummary balance = summary_of(labels, choose_task(labels, options.task).task);
-  DataSummary summary{.rows = labels.rows(), .columns = 1};
-  if (labels.matrix) {
-    summary = summary_of(*labels.matrix);
-  } else {
-    summarize_values(summary, labels.numbers);
-    if (labels.names) {
-      summary.nonzeros = summary.rows - balance.unlabelled_rows;
-      summary.sum = summary.least = summary.greatest = NAN;
-    }
-    summary.empty_rows = summary.rows - summary.nonzeros;
-    summary.shortest_row = summary.empty_rows == 0 ? 1 : 0;
-    summary.median_row = 2 * summary.empty_rows < summary.rows ? 1 : 0;
-    summary.longest_row = std::min<Index>(summary.nonzeros, 1);
-  }
+  LabelStats stats;
+  stats.add(labels, options.task);
+  Balance balance(choose_task(stats, options.task).task);
+  balance.add(labels);
+  Summarizer values;
+  values.add(labels);
+  DataSummary summary = values.finish(stats.rows, std::max<Index>(stats.columns, 1));
   summary.format = std::move(format);
   summary.has_ids = labels.row_ids || labels.column_ids;
-  summary.labels = balance;
+  summary.labels = balance.finish(stats);
   return summary;
 }
 
-/// What Trainer::fit() asks for with every option at its default.
-double bytes_to_train(const Dataset& data) {
+/// What Trainer::fit() asks for with every option at its default. It looks at the features alone
+/// unless they are `labelled`.
+double bytes_to_train(const Dataset& data, const Schema& schema, bool labelled) {
   const TrainerOptions options{.hardware = {.device = DeviceKind::kCpu}};
-  const Network network = StartingPoint(data.schema(), options).network;
-  const FitData fit(data, {}, network, options.seed);
-  const FitRows rows = fit.for_task();
+  const Network network = StartingPoint(schema, options).network;
+  const Source rows = EncodedData(data, network.input(), labelled).rows();
+  Window buffer;
+  const Rows sample = rows->plan(WindowPlan::Use::kSample, 1, {})->read(0, buffer);
+  const Batches batches{sample.examples, sample.order,
+                        std::min(FitOptions().batch_size, sample.count())};
   TrainConfig training{options.optimizer, options.seed, options.objective};
-  training.optimizer.first_layer = choose_first_layer(training, rows.training).path;
+  training.optimizer.first_layer = choose_first_layer(training, batches).path;
   return Hardware(options.hardware)
-      .host_bytes({network, Placement::kMirrored, training, rows.training, rows.validates()});
+      .host_bytes(
+          {network, Placement::kMirrored, training, batches, data.rows() >= kFewestRowsToSplit});
 }
 
-/// Amounts of 0 stand in for labels that are absent, or that the default network refuses.
-Dataset with_stand_in_labels(const Dataset& data, Index outputs) {
-  SparseMatrix zeros{data.rows(), outputs, Array<Index>(data.rows() + 1)};
-  return Dataset(std::make_shared<Dataset::Contents>(
-      Dataset::Contents{data.contents().file,
-                        data.contents().features,
-                        Labels{.matrix = std::make_shared<SparseMatrix>(std::move(zeros))},
-                        {Task::kRegression}}));
-}
-
-double stored_bytes(const SparseMatrix& matrix) {
-  return 8 * static_cast<double>(matrix.rows + matrix.nonzeros());
-}
-
-DataSummary inspect_data(const Dataset& data) {
-  const Dataset::Contents& contents = data.contents();
-  contents.require_in_memory("inspect");
-  const SparseMatrix& features = *contents.features;
-  DataSummary summary = summary_of(features);
-  summary.format = contents.format;
-  if (contents.encoding.source.is_libsvm) summary.index_base = contents.encoding.index_base;
-  summary.has_ids = contents.row_ids != nullptr;
-  summary.notes = contents.notes;
-  summary.warnings = contents.warnings;
-
-  double& held = summary.data_bytes = stored_bytes(features);
-  if (const std::optional<Labels>& labels = contents.labels) {
-    summary.labels = summary_of(*labels, contents.task.task);
-    held += 32 * static_cast<double>(labels->numbers.size());
-    if (labels->matrix && labels->matrix != contents.features)
-      held += stored_bytes(*labels->matrix);
+DataSummary inspect_data(const Dataset& dataset) {
+  const DatasetInfo& data = dataset.contents();
+  const bool is_own_labels = !data.labels && data.columns > 1 && data.nonzeros == data.rows &&
+                             stats_of_features(data).is_one_hot();
+  Summarizer values;
+  Balance balance(data.task.task);
+  double label_bytes = 0;
+  data.source->for_each_chunk(Need::kAll, [&](const Chunk& chunk) {
+    values.add(*chunk.features);
+    if (is_own_labels) balance.add({.matrix = chunk.features});
+    if (!chunk.labels) return;
+    balance.add(*chunk.labels);
+    label_bytes += 32 * static_cast<double>(chunk.labels->numbers.size());
+    if (const auto& matrix = chunk.labels->matrix; matrix && !data.labels_are_features) {
+      label_bytes += 8 * static_cast<double>(matrix->rows + matrix->nonzeros());
+    }
+  });
+  DataSummary summary = values.finish(data.rows, data.columns);
+  summary.format = data.format;
+  if (data.encoding.source.is_libsvm) summary.index_base = data.encoding.index_base;
+  summary.has_ids = data.row_ids != nullptr;
+  summary.notes = data.notes;
+  summary.warnings = data.warnings;
+  summary.data_bytes = 8 * static_cast<double>(data.rows + data.nonzeros) + label_bytes;
+  if (data.labels) {
+    summary.labels = balance.finish(*data.labels);
     try {
-      summary.training_bytes = bytes_to_train(data);
+      summary.training_bytes = bytes_to_train(dataset, dataset.schema(), true);
     } catch (const InputError& refusal) {
       summary.notes.push_back(fmt::format("With no flags, train would stop at {}", refusal.what()));
     }
   }
   if (!summary.training_bytes) {
     const Index outputs = summary.labels ? std::max<Index>(summary.labels->outputs, 1) : 1;
-    summary.training_bytes = bytes_to_train(with_stand_in_labels(data, outputs));
+    summary.training_bytes = bytes_to_train(
+        dataset,
+        {data.columns, Task::kRegression, {}, outputs, std::make_shared<Encoding>(data.encoding)},
+        false);
   }
-  if (!summary.labels && features.columns > 1 && is_one_hot(features)) {
-    const Labels itself{.matrix = contents.features, .column_ids = contents.encoding.feature_ids};
-    summary.labels = summary_of(itself, Task::kMulticlass);
+  if (is_own_labels) {
+    summary.labels = balance.finish(
+        {{}, data.file, data.columns, true, true, nullptr, data.encoding.feature_ids});
     summary.notes.emplace_back("Each row holds a single 1, so it is described as labels too.");
   }
   return summary;

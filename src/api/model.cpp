@@ -1,117 +1,16 @@
 #include "sparsetrain/model.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include <algorithm>
-#include <cmath>
-
-#include "base/errors.hpp"
-#include "base/machine.hpp"
-#include "dataset/dataset_contents.hpp"
+#include "api/model_state.hpp"
 #include "distributed/agreement.hpp"
-#include "hardware/hardware.hpp"
-#include "metrics/metrics.hpp"
+#include "fit/evaluation.hpp"
+#include "fit/fit_task.hpp"
+#include "fit/prediction.hpp"
 #include "model/model_file.hpp"
 
 namespace sparsetrain {
-namespace {
-
-void validate_for(const Network& network, const PredictOptions& options) {
-  if (options.top_k < 0) refuse("--top-k must be 1 or more, not {}.", options.top_k);
-  if (options.top_k > 0 && network.outputs() == 1) {
-    refuse("--top-k ranks a row's outputs, and this model has only one. Leave it out.");
-  }
-  if (!options.exclude_seen) return;
-  if (options.top_k == 0) refuse("--exclude-seen changes only rankings. Give --top-k too.");
-  require_items_in_and_out(network);
-}
-
-// Probabilities near 0 or 1 can round to the same number where their logits differ. Rows with such
-// a tie are ranked again by logit, as metrics rank them, which leaves the list of scores as it is.
-void predict_best(DataParallelEngine& engine, const Rows& consecutive, Purpose purpose,
-                  bool exclude_seen, Predictions& block) {
-  const Examples& examples = consecutive.examples;
-  const Index first = consecutive.order.front();
-  const Index k = block.outputs;
-  const Index ranked = std::min(k + 1, engine.network().outputs());
-  Array<std::uint8_t> tied(block.rows);
-  const auto rank = [&](std::span<const std::int32_t> rows, Purpose by) {
-    const auto visit = [&](const ScoredRows& scored) {
-      for (Index i = 0; i < scored.count; ++i) {
-        const Index row = rows[scored.first + i] - first;
-        const std::span<const Entry> best = scored.best.subspan(i * ranked, ranked);
-        tied[row] = std::ranges::adjacent_find(best, {}, &Entry::value) != best.end() ? 1 : 0;
-        for (Index place = 0; place < k; ++place) {
-          const Entry entry = place < ranked ? best[place] : Entry{kNoOutput, NAN};
-          block.items[row * k + place] = entry.index;
-          if (by == purpose) block.values[row * k + place] = entry.value;
-        }
-      }
-    };
-    engine.predict(
-        examples, rows,
-        {.top_k = ranked, .excluded = exclude_seen ? examples.features : nullptr, .visit = visit},
-        by);
-  };
-
-  rank(consecutive.order, purpose);
-  if (purpose == Purpose::kLogits || engine.network().task == Task::kRegression) return;
-  engine.all_reduce<std::uint8_t>(tied);
-  std::vector<std::int32_t> again;
-  for (const std::int32_t row : consecutive.order) {
-    if (tied[row - first] == 0) continue;
-    again.push_back(row);
-    std::fill_n(&block.items[(row - first) * k], k, 0);
-  }
-  if (!again.empty()) rank(again, Purpose::kLogits);
-}
-
-void predict_block(DataParallelEngine& engine, const Rows& consecutive,
-                   const PredictOptions& options, Predictions& block) {
-  const Purpose purpose = options.logits ? Purpose::kLogits : Purpose::kPredict;
-  block.values.assign(block.rows * block.outputs, 0);
-  if (options.top_k > 0) {
-    block.items.assign(block.values.size(), 0);
-    predict_best(engine, consecutive, purpose, options.exclude_seen, block);
-  } else {
-    engine.predict(consecutive.examples, consecutive.order, outputs_into(block.values.data()),
-                   purpose);
-  }
-  // Each process has filled its own rows, and left zeros in the others.
-  engine.all_reduce<float>(block.values);
-  engine.all_reduce<Index>(block.items);
-}
-
-void require_memory_for(Index rows, Index outputs, const Dataset& data,
-                        const PredictOptions& options) {
-  const bool ranked = options.top_k > 0;
-  require_memory((ranked ? 12 : 4) * static_cast<double>(rows) * static_cast<double>(outputs),
-                 fmt::format("{}: predicting {} of its rows at once", data.contents().file,
-                             fmt::group_digits(rows)),
-                 ranked ? "Lower --top-k." : "Keep a few outputs of each row with --top-k.");
-}
-
-void append_block(const Predictions& block, Predictions& all) {
-  all.values.insert(all.values.end(), block.values.begin(), block.values.end());
-  all.items.insert(all.items.end(), block.items.begin(), block.items.end());
-  all.row_ids.insert(all.row_ids.end(), block.row_ids.begin(), block.row_ids.end());
-}
-
-}  // namespace
-
-struct Model::State {
-  State(Hardware chosen, const ModelFile& file)
-      : hardware(std::move(chosen)),
-        running(hardware.start_engine({file.network(), hardware.placement(false)}, file)),
-        engine(*running) {}
-
-  Evaluation evaluate(const Dataset& data, const EvaluateOptions& options);
-  Predictions predict(const Dataset& data, const PredictOptions& options);
-
-  Hardware hardware;
-  std::unique_ptr<DataParallelEngine> running;
-  DataParallelEngine& engine;
-};
 
 Model Model::open(const std::filesystem::path& path, const HardwareOptions& hardware) {
   std::unique_ptr<State> state;
@@ -119,9 +18,13 @@ Model Model::open(const std::filesystem::path& path, const HardwareOptions& hard
     const Hardware chosen(hardware);
     const ModelFile file(path);
     require_model(file.file());
-    require_agreement(chosen.group(),
-                      [&] { return settings_of_model(path, hardware, chosen.has_gpus()); });
-    state = std::make_unique<State>(chosen, file);
+    require_agreement(chosen.group(), [&] {
+      Settings all = option_texts({.trainer = {.hardware = hardware}}, Option::Scope::kRanks);
+      all.insert({{"--device", chosen.has_gpus() ? "cuda" : "cpu"},
+                  {"model", fingerprint_of(file.file())}});
+      return all;
+    });
+    state = std::make_unique<State>(chosen, file.network(), file);
   });
   return Model(std::move(state));
 }
@@ -131,7 +34,7 @@ Model::~Model() = default;
 Model::Model(Model&&) noexcept = default;
 Model& Model::operator=(Model&&) noexcept = default;
 
-Schema Model::schema() const { return state_->engine.network().schema(); }
+Schema Model::schema() const { return state_->engine->network().schema(); }
 
 const std::string& Model::hardware() const { return state_->hardware.description(); }
 
@@ -139,64 +42,32 @@ const std::vector<std::string>& Model::warnings() const { return state_->hardwar
 
 Evaluation Model::evaluate(const Dataset& data, const EvaluateOptions& options) {
   Evaluation scores;
-  run_collectively(state_->hardware.group(), [&] { scores = state_->evaluate(data, options); });
+  run_collectively(state_->hardware.group(), [&] {
+    const Network& network = state_->engine->network();
+    const Metrics metrics(options.metrics, network.task, network.loss);
+    if (options.exclude_seen) {
+      require_items_in_and_out(network);
+      metrics.require_ranking();
+    }
+    const EncodedData rows(data, network.input(), true);
+    rows.require_mostly_known();
+    require_agreement(state_->hardware.group(), [&] {
+      return settings_of_rows(*rows.rows(),
+                              {{"--metrics", fmt::format("{}", fmt::join(options.metrics, ","))},
+                               {"--exclude-seen", fmt::to_string(options.exclude_seen)}});
+    });
+    scores = {evaluate_rows(*state_->engine, *rows.rows(), metrics, options.exclude_seen),
+              rows.ignored()};
+  });
   return scores;
 }
 
 Predictions Model::predict(const Dataset& data, const PredictOptions& options) {
   Predictions predictions;
-  run_collectively(state_->hardware.group(), [&] { predictions = state_->predict(data, options); });
+  ProcessGroup* const group = state_->hardware.group();
+  run_collectively(group,
+                   [&] { predictions = predict_rows(*state_->engine, group, data, options); });
   return predictions;
-}
-
-Evaluation Model::State::evaluate(const Dataset& data, const EvaluateOptions& options) {
-  const Network& network = engine.network();
-  const Metrics metrics(options.metrics, network);
-  if (options.exclude_seen) {
-    require_items_in_and_out(network);
-    metrics.require_ranking();
-  }
-  const ModelRows rows(data, network, true);
-  rows.require_mostly_known(network);
-  require_agreement(hardware.group(), [&] { return settings_of_scoring(rows.rows(), options); });
-  return {metrics.evaluate(engine, rows.rows(), options.exclude_seen), rows.ignored()};
-}
-
-Predictions Model::State::predict(const Dataset& data, const PredictOptions& options) {
-  const Network& network = engine.network();
-  validate_for(network, options);
-  const ModelRows rows(data, network, false);
-  rows.require_mostly_known(network);
-  require_agreement(hardware.group(), [&] { return settings_of_scoring(rows.rows(), options); });
-  Predictions all{.rows = data.rows(),
-                  .outputs = options.top_k > 0 ? options.top_k : network.outputs(),
-                  .schema = network.schema(),
-                  .logits = options.logits,
-                  .ignored = rows.ignored()};
-  // Enough rows to keep the devices busy, and few enough values to bound the memory.
-  const Index block_rows = std::clamp<Index>((1 << 21) / all.outputs, 256, 1 << 16);
-  require_memory_for(options.on_block ? std::min(block_rows, all.rows) : all.rows, all.outputs,
-                     data, options);
-  if (!options.on_block) {
-    all.values.reserve(all.rows * all.outputs);
-    all.items.reserve(all.rows * options.top_k);
-  }
-
-  const IdList* ids = data.contents().row_ids.get();
-  Predictions block = all;
-  rows.rows().for_each(Need::kAll, [&](const Rows& some) {
-    for (Index done = 0; done < some.count(); done += block.rows) {
-      block.rows = std::min(block_rows, some.count() - done);
-      block.rows_after = all.rows - block.rows_before - block.rows;
-      block.row_ids.resize(ids != nullptr ? block.rows : 0);
-      for (Index i = 0; i < std::ssize(block.row_ids); ++i)
-        block.row_ids[i] = (*ids)[block.rows_before + i];
-      predict_block(engine, {some.examples, some.order.subspan(done, block.rows)}, options, block);
-      options.on_block ? options.on_block(block) : append_block(block, all);
-      block.rows_before += block.rows;
-    }
-  });
-  return all;
 }
 
 }  // namespace sparsetrain

@@ -3,14 +3,14 @@
 #include <algorithm>
 
 #include "base/machine.hpp"
-#include "dataset/dataset_contents.hpp"
-#include "engine/probe.hpp"
-#include "fit/fit_loop.hpp"
+#include "dataset/encoded_data.hpp"
 #include "fit/starting_point.hpp"
 #include "hardware/hardware.hpp"
+#include "hardware/probe.hpp"
 #include "reference/rounding.hpp"
 #include "sparse/remap.hpp"
 #include "sparse/row_order.hpp"
+#include "sparsetrain/option_table.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -19,16 +19,12 @@ namespace {
 /// of rows needs no dense gradient in float64.
 class Excerpt final : public WeightSource {
  public:
-  Excerpt(const StartingPoint& start, const Examples& examples, std::span<const std::int32_t> rows)
+  Excerpt(const StartingPoint& start, const Rows& rows)
       : whole_(start),
-        order_(all_rows(std::ssize(rows))),
-        features_(take_rows(*examples.features, rows)),
-        targets_(take_rows(*examples.targets, rows)),
+        rows_(rows),
+        features_(copy_of(*rows.examples.features)),
         touched_(features_.indices.begin(), features_.indices.end()) {
-    for (const std::int32_t row : rows) {
-      if (!examples.weights.empty()) weights_.push_back(examples.weights[row]);
-      if (!examples.row_scales.empty()) row_scales_.push_back(examples.row_scales[row]);
-    }
+    rows_.examples.features = &features_;
     if (touched_.empty()) touched_.push_back(0);
     std::sort(touched_.begin(), touched_.end());
     touched_.erase(std::unique(touched_.begin(), touched_.end()), touched_.end());
@@ -46,9 +42,7 @@ class Excerpt final : public WeightSource {
     return network;
   }
 
-  Batches batch() const {
-    return {{&features_, &targets_, weights_, row_scales_}, order_, order_.size()};
-  }
+  Batches batch() const { return {rows_.examples, rows_.order, rows_.count()}; }
 
   void read(const Tensor& tensor, Index first_row, std::span<float> values) const override {
     if (!tensor.is_table()) return whole_.weights->read(tensor, first_row, values);
@@ -61,13 +55,25 @@ class Excerpt final : public WeightSource {
 
  private:
   const StartingPoint& whole_;
-  Array<std::int32_t> order_;
+  Rows rows_;
   SparseMatrix features_;
-  SparseMatrix targets_;
-  std::vector<float> weights_;
-  std::vector<float> row_scales_;
   std::vector<std::int32_t> touched_;
 };
+
+Rows gather(const RowSource& source, std::span<const std::int32_t> rows, Window& buffer) {
+  buffer.clear();
+  for (Index i = 0; i < std::ssize(source.chunks()); ++i) {
+    const Range place = source.chunks()[i].place;
+    std::vector<std::int32_t> within;
+    for (const std::int32_t row : rows) {
+      if (row >= place.begin && row < place.end)
+        within.push_back(static_cast<std::int32_t>(row - place.begin));
+    }
+    std::ranges::sort(within);
+    if (!within.empty()) buffer.append({source.read(i, Need::kAll).rows().examples, within});
+  }
+  return buffer.finish();
+}
 
 }  // namespace
 
@@ -79,30 +85,30 @@ bool ParityReport::agrees() const {
 }
 
 ParityReport check_parity(const Dataset& data, const TrainerOptions& options, Index batch_size) {
-  validate(FitOptions{.batch_size = batch_size});
-  data.contents().require_in_memory("parity");
+  check_options({.fit = {.batch_size = batch_size}});
   describe_hardware(options.hardware);  // Refuses a GPU that is not there.
   const StartingPoint start(data.schema(), options);
   const TrainConfig training{.seed = options.seed, .objective = options.objective};
   training.validate(start.network);
-  const ModelRows model_rows(data, start.network, true);
+  const EncodedData encoded(data, start.network.input(), true);
   Array<std::int32_t> rows = all_rows(data.rows());
   shuffle_rows(rows, options.seed);
   rows.truncate(batch_size);
-  const Excerpt excerpt(start, model_rows.rows().examples, rows);
+  Window chosen;
+  const Excerpt excerpt(start, gather(*encoded.rows(), rows, chosen));
   const Network network = excerpt.network();
   const auto units = static_cast<double>(network.units());
   require_memory(64 * network.parameters() + 256 * units * static_cast<double>(rows.size()),
                  "the float64 reference",
                  "Use narrower --hidden layers or a smaller --batch-size.");
 
-  ParityReport report{.rows = rows.size(), .ignored = model_rows.ignored()};
+  ParityReport report{.rows = rows.size(), .ignored = encoded.ignored()};
   const auto add = [&](const Hardware& hardware, const std::string& detail) {
     const Precision precision = options.hardware.precision;
     const Probe probe = probe_first_step(hardware.make_devices().front(), network, excerpt,
                                          excerpt.batch(), training, precision);
-    report.devices.push_back(
-        reference::compare(probe, network, excerpt, excerpt.batch(), training, precision));
+    report.devices.push_back(reference::compare(probe, network, excerpt, excerpt.batch(),
+                                                training.seed, training.objective, precision));
     report.devices.back().device = hardware.description() + detail;
   };
   const DeviceKind kind = options.hardware.device;

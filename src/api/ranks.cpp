@@ -96,7 +96,7 @@ Ranks::Ranks(const OnLost& on_lost) {
   group_ = std::make_shared<ProcessGroup>(join_in_time(on_lost));
   if (launched() > 1 && size() == 1) refuse_strangers();
   require_agreement(group_.get(),
-                    [] { return FitSettings{{"release of sparsetrain", SPARSETRAIN_VERSION}}; });
+                    [] { return Settings{{"release of sparsetrain", SPARSETRAIN_VERSION}}; });
 }
 
 int Ranks::rank() const { return group_->rank(); }

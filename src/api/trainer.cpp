@@ -1,7 +1,9 @@
 #include "sparsetrain/trainer.hpp"
 
+#include <fmt/format.h>
+
+#include "api/model_state.hpp"
 #include "base/errors.hpp"
-#include "dataset/fit_data.hpp"
 #include "dataset/landmarks.hpp"
 #include "dataset/replay.hpp"
 #include "distributed/agreement.hpp"
@@ -10,12 +12,14 @@
 #include "fit/checkpoint_file.hpp"
 #include "fit/fit_loop.hpp"
 #include "fit/gathering.hpp"
+#include "fit/prediction.hpp"
 #include "fit/retraining.hpp"
 #include "fit/schedule.hpp"
 #include "fit/starting_point.hpp"
 #include "hardware/gpu_scaling.hpp"
 #include "hardware/hardware.hpp"
 #include "model/model_file.hpp"
+#include "serve/scorer.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -23,8 +27,8 @@ namespace {
 using Contents = std::function<void(const ByteWriter&)>;
 using Saver = std::function<void(const Contents&)>;
 
-void require_same_fit(const std::string& earlier_name, const FitSettings& earlier,
-                      const FitPosition& position, const FitSettings& now, const FitTask& task) {
+void require_same_fit(const std::string& earlier_name, const Settings& earlier,
+                      const FitPosition& position, const Settings& now, const FitTask& task) {
   if (const std::string found = differences(earlier, now); !found.empty()) {
     refuse(
         "{} was made with {}. Give the same data and flags or, to change them, start from its "
@@ -47,10 +51,14 @@ class Trainer::State {
         hardware_(options.hardware),
         start_(schema, options),
         training_{options.optimizer, options.seed, options.objective} {
+    check_options({options});
     training_.validate(network());
-    validate_schedule(options.optimizer);
-    require_agreement(group_,
-                      [&] { return settings_of_start(options, start_, hardware_.has_gpus()); });
+    require_agreement(group_, [&] {
+      Settings all = option_texts({options}, Option::Scope::kRanks);
+      all.insert({{"--device", hardware_.has_gpus() ? "cuda" : "cpu"},
+                  {kInitSetting, start_.init_fingerprint}});
+      return all;
+    });
   }
 
   const Network& network() const { return start_.network; }
@@ -63,17 +71,25 @@ class Trainer::State {
 
   History fit(const Dataset& data, const FitOptions& options) {
     validate(options);
-    const FitData rows(data, options, network(), options_.seed);
-    const FitTask task(rows.for_task(), options, network(), options_.optimizer);
-    require_same_numbering(data.contents(), network());
-    start_.network.encoding.landmarks = find_landmarks(data.contents(), network());
-    rows.require_known_validation(network());
+    const TrainingData rows(data, options, network().input(), options_.seed);
+    const FitTask task(rows.rows(), options, network(), options_.optimizer);
+    require_same_numbering(data.contents(), rows.given().model().schema);
+    start_.network.encoding.landmarks =
+        find_landmarks(data.contents(), rows.given().model().schema);
+    rows.require_known_validation();
     CheckpointFile file(
         options, group_, [&](const FitRecord& record) { return can_resume(record, task); },
         interrupted_, automatic_checkpoint_);
-    require_agreement(group_, [&] { return settings_of_fit(settings(task), options, file); });
+    require_agreement(group_, [&] {
+      Settings all = settings(task);
+      all.merge(option_texts({options_, options}, Option::Scope::kRanks));
+      all["--no-checkpoint"] = fmt::to_string(options.checkpoint_beside.empty());
+      all["checkpoint to resume"] = file.resumes() ? fingerprint_of(TensorFile(file.path())) : "";
+      return all;
+    });
     Sketch sketch = network().encoding.sketch;
-    if (options.epochs > 0) sketch = runs_to_convergence(task) ? sketch_of(rows.given()) : Sketch();
+    if (options.epochs > 0)
+      sketch = task.runs_to_convergence() ? sketch_of(rows.given()) : Sketch();
     const double shrink = file.resumes() ? 0 : shrink_once(sketch);
     start_.network.encoding.sketch = sketch;
     start(task, file);
@@ -123,8 +139,8 @@ class Trainer::State {
                              .validation_split = 0,
                              .should_interrupt = should_interrupt};
     validate(options);
-    const FitData rows(data, options, network(), options_.seed);
-    const FitTask task(rows.for_task(), options, network(), options_.optimizer);
+    const TrainingData rows(data, options, network().input(), options_.seed);
+    const FitTask task(rows.rows(), options, network(), options_.optimizer);
 
     // Before a first update there is no engine, and the starting point is all there is to restore.
     std::optional<StartingPoint> start = engine_ ? std::nullopt : std::optional(start_);
@@ -151,8 +167,22 @@ class Trainer::State {
     }
   }
 
+  Predictions predict(const Dataset& data, const PredictOptions& options) {
+    require_finished();
+    if (engine_) return predict_rows(*engine_, group_, data, options);
+    return predict_rows(*hardware_.start_engine({network(), placement()}, weights()), group_, data,
+                        options);
+  }
+
+  const WeightSource& whole_weights() const {
+    require_finished();
+    if (group_ != nullptr)
+      refuse("a model is copied in one process. With several ranks, save it and open that.");
+    return weights();
+  }
+
   void save_model(const Saver& save) const {
-    if (interrupted_) fail("the fit was interrupted, so it has no model yet. Call fit() again.");
+    require_finished();
     gather_finite({&weights()}, [&](const Sources& whole) {
       save([&](const ByteWriter& to) { write_model(to, network(), *whole[0]); });
     });
@@ -174,6 +204,10 @@ class Trainer::State {
  private:
   Placement placement() const { return hardware_.placement(first_layer_.sharding_pays); }
 
+  void require_finished() const {
+    if (interrupted_) fail("the fit was interrupted, so it has no model yet. Call fit() again.");
+  }
+
   bool is_first_rank() const { return group_ == nullptr || group_->rank() == 0; }
 
   const WeightSource& weights() const {
@@ -182,12 +216,14 @@ class Trainer::State {
     return *start_.weights;
   }
 
-  FitSettings settings(const FitTask& task, const TrainConfig& training) const {
-    FitSettings all = task.settings(network(), training, hardware_.precision());
-    all.insert(start_.settings.begin(), start_.settings.end());
+  Settings settings(const FitTask& task, const TrainConfig& training) const {
+    TrainerOptions settled = options_;
+    settled.optimizer = training.optimizer;
+    Settings all = task.settings(network(), settled);
+    all[kInitSetting] = start_.init_fingerprint;
     return all;
   }
-  FitSettings settings(const FitTask& task) const { return settings(task, training_); }
+  Settings settings(const FitTask& task) const { return settings(task, training_); }
 
   /// Returns the share.
   double shrink_once(const Sketch& today) {
@@ -320,10 +356,10 @@ class Trainer::State {
       // The data decides the first layer's path, and so its layout: replicas wait for a fit.
       training_.optimizer.first_layer = options_.optimizer.first_layer;
       const bool has_share_alone = group_ != nullptr && first_layer_.sharding_pays;
-      first_layer_ = choose_first_layer(training_, task.rows.training);
+      first_layer_ = choose_first_layer(training_, task.rows.sample);
       first_layer_.sharding_pays = first_layer_.sharding_pays || has_share_alone;
       training_.optimizer.first_layer = first_layer_.path;
-      start_.set_fresh_bias(starting_output_bias(network(), task.rows));
+      start_.set_fresh_bias(starting_output_bias(network().input(), *task.rows.training));
       start_from_init(task);
     }
     engine_->drop_kept_weights();
@@ -349,7 +385,7 @@ class Trainer::State {
   std::pair<TrainConfig, FirstLayerChoice> training_to_resume(const FitRecord& record,
                                                               const FitTask& task) const {
     TrainConfig training{options_.optimizer, options_.seed, options_.objective};
-    FirstLayerChoice choice = choose_first_layer(training, task.rows.training);
+    FirstLayerChoice choice = choose_first_layer(training, task.rows.sample);
     if (training.optimizer.first_layer == FirstLayer::kAuto &&
         choice.path != record.training.optimizer.first_layer) {
       choice.path = record.training.optimizer.first_layer;
@@ -370,7 +406,7 @@ class Trainer::State {
     const auto checkpoint = std::make_shared<const Checkpoint>(path);
     const FitRecord& record = checkpoint->record();
     const auto [training, choice] = training_to_resume(record, task);
-    FitSettings now = settings(task, training);
+    Settings now = settings(task, training);
     // A finished run may have saved its model over the file that it started from.
     const auto init = record.settings.find(kInitSetting);
     if (init != record.settings.end() && init->second != now.at(kInitSetting) &&
@@ -391,7 +427,7 @@ class Trainer::State {
   }
 
   EnginePlan engine_plan(const FitTask& task) const {
-    return {network(), placement(), training_, task.rows.training, task.keeps_best()};
+    return {network(), placement(), training_, task.rows.sample, task.keeps_best()};
   }
 
   void start_engine(const FitTask& task, const WeightSource& source) {
@@ -410,8 +446,8 @@ class Trainer::State {
 
   std::vector<std::string> hardware_warnings(const FitTask& task) const {
     std::vector<std::string> warnings = hardware_.warnings();
-    std::string scaling = scaling_warning(
-        engine_plan(task), training_, task.rows.all_training().count(), hardware_.gpus_in_job());
+    std::string scaling = scaling_warning(engine_plan(task), training_, task.rows.training->rows(),
+                                          hardware_.gpus_in_job());
     if (!scaling.empty()) warnings.push_back(std::move(scaling));
     return warnings;
   }
@@ -445,7 +481,7 @@ class Trainer::State {
 
   // Of the latest fit.
   FitState fit_;
-  FitSettings settings_;  ///< Empty until they are needed.
+  Settings settings_;  ///< Empty until they are needed.
   std::string optimizer_start_;
   std::filesystem::path automatic_checkpoint_;  ///< Empty if it has none.
   bool interrupted_ = false;
@@ -480,6 +516,23 @@ void Trainer::end_fit() { state_->end_fit(); }
 Scores Trainer::update(const Dataset& data, Index batch_size,
                        const std::function<bool()>& should_interrupt) {
   return state_->update(data, batch_size, should_interrupt);
+}
+
+Predictions Trainer::predict(const Dataset& data, const PredictOptions& options) {
+  Predictions predictions;
+  run_collectively(state_->group(), [&] { predictions = state_->predict(data, options); });
+  return predictions;
+}
+
+Model Trainer::model(const HardwareOptions& hardware) const {
+  return Model(std::make_unique<Model::State>(Hardware(hardware), state_->network(),
+                                              state_->whole_weights()));
+}
+
+Predictor Trainer::predictor() const {
+  const Network& network = state_->network();
+  return Predictor(std::make_shared<Predictor::State>(
+      "the model", network, serve::ServedWeights(network, state_->whole_weights())));
 }
 
 void Trainer::save(const std::filesystem::path& path) const {

@@ -5,10 +5,8 @@
 
 #include "base/errors.hpp"
 #include "base/machine.hpp"
-#include "dataset/dataset_contents.hpp"
 #include "dataset/label_matching.hpp"
 #include "io/label_files.hpp"
-#include "sparse/remap.hpp"
 #include "sparse/reorder.hpp"
 
 namespace sparsetrain {
@@ -161,40 +159,33 @@ std::shared_ptr<const IdList> ids_of_columns(const char* name, const SparseMatri
   return ids;
 }
 
-void take_ids(Dataset::Contents& data, const Schema& model) {
-  const Encoding& encoding = encoding_of(model);
-  data.encoding.feature_ids = ids_of_columns(kViewedFeatures, *data.features, encoding.feature_ids);
-  if (data.labels && data.labels->matrix && model.classes.empty()) {
-    data.labels->column_ids =
-        ids_of_columns(kViewedLabels, *data.labels->matrix, encoding.output_ids);
-  }
-}
-
 }  // namespace
 
 Dataset view_dataset(const SparseView& features, const LabelView& labels,
                      const ViewOptions& options) {
-  auto contents = std::make_shared<Dataset::Contents>();
-  contents->file = kViewedFeatures;
-  contents->features = viewed_matrix(kViewedFeatures, features);
-  contents->columns_read = contents->features->columns;
-  contents->is_for_model = options.model.has_value();
-  contents->allows_unknown = true;  // The caller has placed each column.
-  contents->encoding.source.is_already_hashed = options.already_hashed;
-  contents->labels = std::visit(ViewedLabels{}, labels);
-  if (std::optional<Labels>& given = contents->labels) {
-    match_rows(*contents, *given, "label");
-    if (given->matrix && are_equal(*given->matrix, *contents->features)) {
-      given->matrix = contents->features;
+  const std::shared_ptr<const SparseMatrix> matrix = viewed_matrix(kViewedFeatures, features);
+  const auto data = std::make_shared<DatasetInfo>(
+      DatasetInfo{kViewedFeatures, matrix->rows, matrix->columns, matrix->nonzeros()});
+  data->columns_read = matrix->columns;
+  data->is_for_model = options.model.has_value();
+  data->allows_unknown = true;  // The caller has placed each column.
+  data->encoding.source.is_already_hashed = options.already_hashed;
+  std::optional<Labels> given = std::visit(ViewedLabels{}, labels);
+  if (given) match_rows(*data, *given, "label");
+  if (options.model) {
+    const Encoding& encoding = encoding_of(*options.model);
+    data->encoding.feature_ids = ids_of_columns(kViewedFeatures, *matrix, encoding.feature_ids);
+    if (given && given->matrix && options.model->classes.empty()) {
+      given->column_ids = ids_of_columns(kViewedLabels, *given->matrix, encoding.output_ids);
     }
-    contents->task = choose_task(*given, options.task);
   }
+  std::shared_ptr<const RowValues> weights;
   if (length_of(options.sample_weights) > 0) {
-    contents->sample_weights =
-        as_sample_weights(*contents, numbered_labels(kViewedWeights, options.sample_weights));
+    weights = matched_weights(*data, numbered_labels(kViewedWeights, options.sample_weights));
   }
-  if (options.model) take_ids(*contents, *options.model);
-  return Dataset(contents);
+  hold_in_memory(*data, matrix, std::move(given), std::move(weights));
+  scan_labels(*data, options.task, kViewedWeights);
+  return Dataset(data);
 }
 
 std::vector<std::int32_t> hashed_columns(const Schema& model, std::span<const std::string> ids) {

@@ -1,18 +1,12 @@
 #pragma once
 
-#include <vector>
-
-#include "dataset/rows.hpp"
-#include "model/network.hpp"
+#include "dataset/row_source.hpp"
 #include "sparsetrain/fit.hpp"
 
 namespace sparsetrain {
 
-/// The weight of each class, as --class-weights asks for these training rows. Throws an InputError.
-std::vector<double> class_weights_for(const FitOptions& options, const Network& network,
-                                      const Rows& training);
-
-/// For each row of the targets of rows in memory: the weight of its class if it is one of them.
-Array<float> weigh_by_class(const Rows& rows, const std::vector<double>& class_weights);
+/// Gives each row the weight that the options give its class. Throws an InputError.
+Source weigh_classes(const RowSource& training, const FitOptions& options,
+                     const std::vector<std::string>& classes);
 
 }  // namespace sparsetrain

@@ -1,6 +1,7 @@
 #include "dataset/feature_matching.hpp"
 
 #include "base/errors.hpp"
+#include "encoding/column_maps.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -12,8 +13,7 @@ namespace {
 }
 
 /// For LIBSVM text that a model hashes. `given` is the base that the user gave for it.
-int base_for_hashing(const Dataset::Contents& data, const Encoding& model,
-                     std::optional<int> given) {
+int base_for_hashing(const DatasetInfo& data, const Encoding& model, std::optional<int> given) {
   if (model.index_base) return given.value_or(*model.index_base);
   if (model.hashing == Hashing::kColumns && !given) refuse_unknown_base(data.file);
   if (model.hashing == Hashing::kIds && given == 1) {
@@ -22,9 +22,9 @@ int base_for_hashing(const Dataset::Contents& data, const Encoding& model,
   return given.value_or(0);
 }
 
-void require_same_hashing(const Dataset::Contents& data, const Network& network) {
+void require_same_hashing(const DatasetInfo& data, const Schema& schema) {
   const Encoding& has = data.encoding;
-  const Encoding& model = network.encoding;
+  const Encoding& model = encoding_of(schema);
   if (model.hashing == Hashing::kNone) {
     refuse_file(data.file,
                 "it was hashed, but the model's features are not. Leave --hash-features out, or "
@@ -33,7 +33,7 @@ void require_same_hashing(const Dataset::Contents& data, const Network& network)
   const bool alike = has.source.is_libsvm ? base_for_hashing(data, model, has.index_base) ==
                                                 has.index_base.value_or(0)
                                           : has.hashing == model.hashing;
-  if (!alike || data.features->columns != network.features) {
+  if (!alike || data.columns != schema.features) {
     refuse_file(
         data.file,
         "it was not hashed as the model's training data was. Leave --hash-features out, and "
@@ -41,49 +41,49 @@ void require_same_hashing(const Dataset::Contents& data, const Network& network)
   }
 }
 
-ColumnMap hashing_map(const Dataset::Contents& data, const Network& network) {
+ColumnMap hashing_map(const DatasetInfo& data, const Schema& schema) {
   const Encoding& has = data.encoding;
-  const Encoding& model = network.encoding;
+  const Encoding& model = encoding_of(schema);
   if (has.source.is_libsvm) {
     const int base =
         base_for_hashing(data, model, has.source.given_base ? has.index_base : std::nullopt);
-    return by_hash(nullptr, network.features, has.index_base.value_or(0) - base);
+    return by_hash(nullptr, schema.features, has.index_base.value_or(0) - base);
   }
   if ((has.feature_ids != nullptr) == (model.hashing == Hashing::kIds)) {
-    return by_hash(has.feature_ids.get(), network.features, 0, model.hashes_spellings);
+    return by_hash(has.feature_ids.get(), schema.features, 0, model.hashes_spellings);
   }
   if (has.feature_ids) {
     refuse_file(data.file,
                 "its columns have ids, but the model hashes a matrix's column numbers. Save a "
                 "matrix with the training data's columns.");
   }
-  const bool could_be_hashed = data.features->columns == network.features;
+  const bool could_be_hashed = data.columns == schema.features;
   refuse_file(
       data.file,
       "it is a matrix of {} columns, but the model hashes ids into {} features. Give LIBSVM "
       "text or triplets with those ids{}.",
-      data.features->columns, network.features,
+      data.columns, schema.features,
       could_be_hashed ? " or, if sparsetrain's own hash function chose its columns, give "
                         "--already-hashed"
                       : "");
 }
 
-ColumnMap hashed_already(const Dataset::Contents& data, const Network& network) {
-  if (network.encoding.hashing == Hashing::kNone) {
+ColumnMap hashed_already(const DatasetInfo& data, const Schema& schema) {
+  if (encoding_of(schema).hashing == Hashing::kNone) {
     refuse("--already-hashed is for a model that was trained with --hash-features. Leave it out.");
   }
   if (data.encoding.feature_ids || data.encoding.source.is_libsvm ||
-      data.features->columns != network.features) {
+      data.columns != schema.features) {
     refuse_file(data.file,
                 "--already-hashed needs a matrix of the model's {} features, which this is not. "
                 "Leave the flag out, or hash it into that many columns.",
-                network.features);
+                schema.features);
   }
   return nullptr;
 }
 
 /// Null where the ids are the model's.
-ColumnMap id_map(const Dataset::Contents& data, const IdList* known) {
+ColumnMap id_map(const DatasetInfo& data, const IdList* known) {
   const IdList* ids = data.encoding.feature_ids.get();
   if (known == nullptr) {
     refuse_file(data.file,
@@ -100,14 +100,13 @@ ColumnMap id_map(const Dataset::Contents& data, const IdList* known) {
 }
 
 /// Null where the columns are the model's.
-ColumnMap position_map(const Dataset::Contents& data, const Network& network) {
-  const SparseMatrix& matrix = *data.features;
-  const Index shift = base_correction(data.file, data.encoding, matrix.columns, network);
-  if (shift == 0 && matrix.columns == network.features) return nullptr;
+ColumnMap position_map(const DatasetInfo& data, const Schema& schema) {
+  const Index shift = base_correction(data.file, data.encoding, data.columns, schema);
+  if (shift == 0 && data.columns == schema.features) return nullptr;
   if (!data.encoding.source.open_features) {
-    refuse_file(data.file, "it has {} features, but the model takes {}. {}", matrix.columns,
-                network.features,
-                matrix.rows == network.features
+    refuse_file(data.file, "it has {} features, but the model takes {}. {}", data.columns,
+                schema.features,
+                data.rows == schema.features
                     ? "That many are its rows, so it may be transposed: save x.T."
                     : "Build it with the training data's columns: with scikit-learn, call "
                       "transform on the fitted vectorizer.");
@@ -118,30 +117,30 @@ ColumnMap position_map(const Dataset::Contents& data, const Network& network) {
 }  // namespace
 
 Index base_correction(std::string_view file, const Encoding& data, Index columns,
-                      const Network& network) {
+                      const Schema& schema) {
   if (!data.source.guessed_base) return 0;
   const int guess = data.index_base.value_or(0);
-  if (network.encoding.index_base) return guess - *network.encoding.index_base;
+  if (encoding_of(schema).index_base) return guess - *encoding_of(schema).index_base;
   // Index 0 proves a base of 0, and an index that equals the number of features fits only 1.
-  if (guess == 1 && columns != network.features) refuse_unknown_base(file);
+  if (guess == 1 && columns != schema.features) refuse_unknown_base(file);
   return 0;
 }
 
-ColumnMap feature_map(const Dataset::Contents& data, const Network& network) {
-  const Encoding& model = network.encoding;
+ColumnMap feature_map(const DatasetInfo& data, const Schema& schema) {
+  const Encoding& model = encoding_of(schema);
   if (data.encoding.hashing != Hashing::kNone) {
-    require_same_hashing(data, network);
+    require_same_hashing(data, schema);
     return nullptr;
   }
-  if (data.encoding.source.is_already_hashed) return hashed_already(data, network);
-  if (model.hashing != Hashing::kNone) return hashing_map(data, network);
+  if (data.encoding.source.is_already_hashed) return hashed_already(data, schema);
+  if (model.hashing != Hashing::kNone) return hashing_map(data, schema);
   if (model.feature_ids || data.encoding.feature_ids) return id_map(data, model.feature_ids.get());
-  return position_map(data, network);
+  return position_map(data, schema);
 }
 
-std::string hint_at_unknown_features(const Dataset::Contents& data, const Network& network) {
+std::string hint_at_unknown_features(const DatasetInfo& data, const Schema& schema) {
   const Encoding& has = data.encoding;
-  const Encoding& model = network.encoding;
+  const Encoding& model = encoding_of(schema);
   if (has.feature_ids && model.feature_ids && data.row_ids &&
       2 * count_known(*has.feature_ids, *model.feature_ids) < has.feature_ids->size() &&
       2 * count_known(*data.row_ids, *model.feature_ids) > data.row_ids->size()) {

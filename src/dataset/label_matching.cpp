@@ -4,30 +4,13 @@
 #include <cmath>
 
 #include "base/errors.hpp"
-#include "sparse/remap.hpp"
+#include "encoding/column_maps.hpp"
 
 namespace sparsetrain {
 namespace {
 
-void require_one_a_row(const Dataset::Contents& data, const Labels& labels, std::string_view noun) {
-  const SparseMatrix& features = *data.features;
-  if (labels.rows() == features.rows) return;
-  std::string remedy = fmt::format("Save one {} for each row.", noun);
-  if (data.row_ids) {
-    remedy = fmt::format(
-        "Its rows are the different ids in its first column. Give each {} its row's id: id,{}.",
-        noun, noun);
-  } else if (labels.rows() == features.columns) {
-    remedy = "That many are its columns, so it may be transposed: save x.T.";
-  } else if (labels.matrix && labels.matrix->columns == features.rows) {
-    remedy = "That many are the labels' columns, so they may be transposed: save y.T.";
-  }
-  refuse_file(labels.file, "it has {} {}{}s, but {} has {} rows. {}", labels.rows(), noun,
-              labels.matrix ? " row" : "", data.file, features.rows, remedy);
-}
-
 /// Only numbers have an order that the user can be taken to have meant.
-void match_to_ordered_ids(Dataset::Contents& data, const Labels& labels, std::string_view noun) {
+void match_to_ordered_ids(DatasetInfo& data, const Labels& labels, std::string_view noun) {
   if (data.row_ids->size() > 1 && as_whole_numbers(*data.row_ids).empty()) {
     refuse_file(labels.file,
                 "its {0}s have no ids, but the rows of {1} have, such as {2}, so their order is "
@@ -41,8 +24,8 @@ void match_to_ordered_ids(Dataset::Contents& data, const Labels& labels, std::st
 }
 
 /// For data without ids, ids can only be row numbers, and must show where they start.
-std::vector<std::int32_t> rows_by_number(const Dataset::Contents& data, const Labels& labels) {
-  const Index rows = data.features->rows;
+std::vector<std::int32_t> rows_by_number(const DatasetInfo& data, const Labels& labels) {
+  const Index rows = data.rows;
   const std::vector<Index> numbers = as_whole_numbers(*labels.row_ids);
   const Index base = !numbers.empty() && numbers.front() > 0 ? 1 : 0;
   if (numbers.empty() || (base == 1 ? numbers.back() != rows : numbers.back() >= rows)) {
@@ -57,8 +40,8 @@ std::vector<std::int32_t> rows_by_number(const Dataset::Contents& data, const La
   return sources;
 }
 
-std::vector<std::int32_t> rows_by_id(const Dataset::Contents& data, const Labels& labels) {
-  std::vector<std::int32_t> sources(data.features->rows);
+std::vector<std::int32_t> rows_by_id(const DatasetInfo& data, const Labels& labels) {
+  std::vector<std::int32_t> sources(data.rows);
   for (Index row = 0; row < std::ssize(sources); ++row) {
     sources[row] = labels.row_ids->find((*data.row_ids)[row]);
   }
@@ -82,9 +65,26 @@ void require_one_number_each(const Labels& weights) {
 
 }  // namespace
 
-Index match_rows(Dataset::Contents& data, Labels& labels, std::string_view noun) {
+void require_one_a_row(const DatasetInfo& data, const Labels& labels, Index rows,
+                       std::string_view noun) {
+  if (rows == data.rows) return;
+  std::string remedy = fmt::format("Save one {} for each row.", noun);
+  if (data.row_ids) {
+    remedy = fmt::format(
+        "Its rows are the different ids in its first column. Give each {} its row's id: id,{}.",
+        noun, noun);
+  } else if (rows == data.columns) {
+    remedy = "That many are its columns, so it may be transposed: save x.T.";
+  } else if (labels.matrix && labels.matrix->columns == data.rows) {
+    remedy = "That many are the labels' columns, so they may be transposed: save y.T.";
+  }
+  refuse_file(labels.file, "it has {} {}{}s, but {} has {} rows. {}", rows, noun,
+              labels.matrix ? " row" : "", data.file, data.rows, remedy);
+}
+
+Index match_rows(DatasetInfo& data, Labels& labels, std::string_view noun) {
   if (!labels.row_ids) {
-    require_one_a_row(data, labels, noun);
+    require_one_a_row(data, labels, labels.rows(), noun);
     if (data.row_ids) match_to_ordered_ids(data, labels, noun);
     return 0;
   }
@@ -112,20 +112,13 @@ Index match_rows(Dataset::Contents& data, Labels& labels, std::string_view noun)
   return left_out;
 }
 
-Array<float> as_sample_weights(Dataset::Contents& data, Labels read) {
+std::shared_ptr<const RowValues> matched_weights(DatasetInfo& data, Labels read) {
   require_one_number_each(read);
   match_rows(data, read, "weight");
-  Array<float> weights = as_weights(read);
-  require_some_weight(read.file, std::ranges::max(weights));
-  return weights;
+  return as_weights(read);
 }
 
-void require_some_weight(std::string_view file, float greatest) {
-  if (greatest > 0) return;
-  refuse_file(file, "every weight is 0, so no row would count. Give some rows a weight.");
-}
-
-Array<float> as_weights(const Labels& read) {
+std::shared_ptr<const RowValues> as_weights(const Labels& read) {
   require_one_number_each(read);
   Array<float> weights(read.rows());
   for (Index row = 0; row < read.rows(); ++row) {
@@ -135,7 +128,7 @@ Array<float> as_weights(const Labels& read) {
                 read.row_name(row),
                 std::isnan(weight) && read.row_ids ? "missing" : fmt::format("{}", weight));
   }
-  return weights;
+  return row_values(std::move(weights));
 }
 
 // Tags that are numbered from 0 or 1 have ids in common with many more words, by chance.
@@ -147,12 +140,13 @@ bool are_same_items(const IdList& features, const IdList& labels) {
   return !are_numbered || 2 * labels.size() > features.size();
 }
 
-void share_items(Dataset::Contents& data, Labels& labels) {
+void share_items(DatasetInfo& data, std::shared_ptr<const SparseMatrix>& features, Labels& labels) {
   std::shared_ptr<const IdList>& items = data.encoding.feature_ids;
   if (count_known(*labels.column_ids, *items) < labels.column_ids->size()) {
     IdList all = *extended(items, labels.column_ids.get());
     all.sort();
-    data.features = with_moved_columns(data.file, *data.features, all.size(), by_id(*items, all));
+    data.columns = all.size();
+    features = with_moved_columns(data.file, *features, all.size(), by_id(*items, all));
     items = std::make_shared<IdList>(std::move(all));
   }
   if (*labels.column_ids != *items) {
@@ -160,6 +154,14 @@ void share_items(Dataset::Contents& data, Labels& labels) {
                                        by_id(*labels.column_ids, *items));
   }
   labels.column_ids = items;
+}
+
+void hold_in_memory(DatasetInfo& data, std::shared_ptr<const SparseMatrix> features,
+                    std::optional<Labels> labels, std::shared_ptr<const RowValues> weights) {
+  if (labels && labels->matrix && are_equal(*labels->matrix, *features)) labels->matrix = features;
+  data.source = memory_source({std::move(features),
+                               labels ? std::make_shared<Labels>(std::move(*labels)) : nullptr,
+                               std::move(weights)});
 }
 
 }  // namespace sparsetrain

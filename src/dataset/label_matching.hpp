@@ -1,29 +1,37 @@
 #pragma once
 
-#include <string>
+#include <optional>
 #include <string_view>
 
-#include "dataset/dataset_contents.hpp"
+#include "dataset/dataset_info.hpp"
 
 // Brings a file of labels or weights into line with the data's rows and items.
 
 namespace sparsetrain {
 
+/// Throws an InputError, which calls a row's value a `noun`, unless `rows` is the data's number.
+/// `labels` may be only some of them.
+void require_one_a_row(const DatasetInfo& data, const Labels& labels, Index rows,
+                       std::string_view noun);
+
 /// Gives the labels one row for each of the data's, by id where they have ids. Returns how many of
-/// theirs the data lacks. Throws an InputError that calls a row's value a `noun`.
-Index match_rows(Dataset::Contents& data, Labels& labels, std::string_view noun);
+/// theirs the data lacks. Throws an InputError.
+Index match_rows(DatasetInfo& data, Labels& labels, std::string_view noun);
 
-/// One for each of the data's rows. Throws an InputError unless they can weigh its loss.
-Array<float> as_sample_weights(Dataset::Contents& data, Labels read);
+/// Throws an InputError unless they can weigh a loss.
+std::shared_ptr<const RowValues> as_weights(const Labels& read);
 
-// The parts of that check which serve rows that are seen some at a time.
-Array<float> as_weights(const Labels& read);
-void require_some_weight(std::string_view file, float greatest);
+/// The same, with one for each of the data's rows.
+std::shared_ptr<const RowValues> matched_weights(DatasetInfo& data, Labels read);
 
 /// Whether labels and features that both have ids seem to name the same items.
 bool are_same_items(const IdList& features, const IdList& labels);
 
 /// Gives the features and their labels, whose columns have ids, one list of them.
-void share_items(Dataset::Contents& data, Labels& labels);
+void share_items(DatasetInfo& data, std::shared_ptr<const SparseMatrix>& features, Labels& labels);
+
+/// Makes the data's source. Labels that equal the features are held once.
+void hold_in_memory(DatasetInfo& data, std::shared_ptr<const SparseMatrix> features,
+                    std::optional<Labels> labels, std::shared_ptr<const RowValues> weights);
 
 }  // namespace sparsetrain

@@ -6,7 +6,6 @@
 
 #include "base/errors.hpp"
 #include "dataset/feature_matching.hpp"
-#include "dataset/stored_parts.hpp"
 #include "encoding/id_list.hpp"
 
 namespace sparsetrain {
@@ -39,20 +38,19 @@ std::vector<Index> sampled_rows(Index rows, Index nonzeros) {
 
 /// Shows the features of each sampled row, once each, as `map` places them. Returns the number of
 /// rows.
-Index visit_sample(const Dataset::Contents& data, const ColumnMap& map,
+Index visit_sample(const DatasetInfo& data, const ColumnMap& map,
                    const std::function<void(Index)>& visit) {
-  const StoredParts* parts = data.parts.get();
-  std::shared_ptr<const SparseMatrix> matrix = data.features;
-  Range held{0, matrix->rows};
-  const std::vector<Index> sample = parts ? sampled_rows(parts->rows(), parts->nonzeros())
-                                          : sampled_rows(matrix->rows, matrix->nonzeros());
+  const std::vector<Index> sample = sampled_rows(data.rows, data.nonzeros);
+  const auto& chunks = data.source->chunks();
+  std::shared_ptr<const SparseMatrix> matrix;
+  Range held;
   std::vector<Index> features;
   for (const Index row : sample) {
-    if (parts && row >= held.end) {
-      held = std::ranges::partition_point(parts->chunks(), [&](const auto& chunk) {
-               return chunk.rows.end <= row;
-             })->rows;
-      matrix = parts->read_features(held);
+    if (row >= held.end) {
+      const auto chunk = std::ranges::partition_point(
+          chunks, [&](const auto& one) { return one.place.end <= row; });
+      held = chunk->place;
+      matrix = data.source->read(chunk - chunks.begin(), Need::kAll).features;
     }
     features.clear();
     for (const std::int32_t column : matrix->columns_of(row - held.begin))
@@ -77,7 +75,7 @@ double g_statistic(Index hits_a, Index rows_a, Index hits_b, Index rows_b) {
 }
 
 /// How many of a sample of the data's rows have each landmark, when `map` places their columns.
-Landmarks count_in(const Dataset::Contents& data, const ColumnMap& map, Landmarks marks) {
+Landmarks count_in(const DatasetInfo& data, const ColumnMap& map, Landmarks marks) {
   std::ranges::fill(marks.counts, 0);
   marks.rows = visit_sample(data, map, [&](Index feature) {
     const auto found = std::ranges::find(marks.features, feature);
@@ -98,22 +96,22 @@ bool is_far_worse(double one, double other) {
   return one > 3 * other && one - other > kBeyondChance;
 }
 
-Index bucket_of_index_0(const Network& network) {
-  return hashed_column(std::uint64_t{0}, network.features);
+Index bucket_of_index_0(const Schema& schema) {
+  return hashed_column(std::uint64_t{0}, schema.features);
 }
 
 }  // namespace
 
 // Under hashing they are the commonest features, and otherwise those least like their neighbours.
-Landmarks find_landmarks(const Dataset::Contents& data, const Network& network) {
-  const bool hashes = network.encoding.hashing != Hashing::kNone;
-  if (!hashes && (!network.encoding.index_base || network.encoding.feature_ids)) return {};
-  Array<std::uint16_t> padded(network.features + 2);
+Landmarks find_landmarks(const DatasetInfo& data, const Schema& schema) {
+  const bool hashes = encoding_of(schema).hashing != Hashing::kNone;
+  if (!hashes && (!encoding_of(schema).index_base || encoding_of(schema).feature_ids)) return {};
+  Array<std::uint16_t> padded(schema.features + 2);
   std::uint16_t* const counts = padded.data() + 1;
   std::vector<Index> present;
   Landmarks marks;
-  marks.rows = visit_sample(data, feature_map(data, network), [&](Index feature) {
-    if (feature >= 0 && feature < network.features && counts[feature]++ == 0)
+  marks.rows = visit_sample(data, feature_map(data, schema), [&](Index feature) {
+    if (feature >= 0 && feature < schema.features && counts[feature]++ == 0)
       present.push_back(feature);
   });
   const auto rank_of = [&](Index j) {
@@ -124,9 +122,9 @@ Landmarks find_landmarks(const Dataset::Contents& data, const Network& network) 
   std::ranges::partial_sort_copy(present, best, {}, rank_of, rank_of);
   std::set<Index> chosen(best.begin(), best.end());
   if (hashes) {
-    chosen.insert(bucket_of_index_0(network));
+    chosen.insert(bucket_of_index_0(schema));
   } else {
-    chosen.insert({-1, 0, network.features - 1, network.features});
+    chosen.insert({-1, 0, schema.features - 1, schema.features});
   }
   for (const Index feature : chosen) {
     marks.features.push_back(feature);
@@ -135,8 +133,8 @@ Landmarks find_landmarks(const Dataset::Contents& data, const Network& network) 
   return marks;
 }
 
-void require_same_numbering(const Dataset::Contents& data, const Network& network) {
-  const Encoding& model = network.encoding;
+void require_same_numbering(const DatasetInfo& data, const Schema& schema) {
+  const Encoding& model = encoding_of(schema);
   if (!data.encoding.source.guessed_base || !model.index_base || model.hashing != Hashing::kNone ||
       data.allows_unknown) {
     return;
@@ -153,14 +151,13 @@ void require_same_numbering(const Dataset::Contents& data, const Network& networ
   if (is_far_worse(otherwise, as_model)) return;
 
   // Where the landmarks do not decide, the file's first or last index may.
-  const Index features = trained.empty() ? network.features : trained.features.back();
-  const Index nonzeros = data.parts ? data.parts->nonzeros() : data.features->nonzeros();
+  const Index features = trained.empty() ? schema.features : trained.features.back();
   std::string sign;
   if (is_far_worse(as_model, otherwise)) {
     sign = "its common features lie one column from the training file's";
-  } else if (base == 1 && guess == 0 && nonzeros > 0) {
+  } else if (base == 1 && guess == 0 && data.nonzeros > 0) {
     sign = "it has index 0";
-  } else if (base == 0 && guess == 1 && data.features->columns == features) {
+  } else if (base == 0 && guess == 1 && data.columns == features) {
     sign = "it lacks index 0, and its largest is one past the model's";
   } else {
     return;
@@ -171,10 +168,11 @@ void require_same_numbering(const Dataset::Contents& data, const Network& networ
               1 - base, base, sign);
 }
 
-void require_same_hashed_ids(const Dataset::Contents& data, const Network& network) {
-  const Landmarks& trained = network.encoding.landmarks;
-  if (network.encoding.hashing == Hashing::kNone || trained.empty() || data.allows_unknown) return;
-  const Landmarks seen = count_in(data, feature_map(data, network), trained);
+void require_same_hashed_ids(const DatasetInfo& data, const Schema& schema) {
+  const Landmarks& trained = encoding_of(schema).landmarks;
+  if (encoding_of(schema).hashing == Hashing::kNone || trained.empty() || data.allows_unknown)
+    return;
+  const Landmarks seen = count_in(data, feature_map(data, schema), trained);
   const auto mean_hits = [](const Landmarks& marks) {
     Index hits = 0;
     for (const Index count : marks.counts) hits += count;
@@ -186,7 +184,7 @@ void require_same_hashed_ids(const Dataset::Contents& data, const Network& netwo
                 "are not those that the model hashed. Write them as in the training data, or give "
                 "--allow-unknown.");
   }
-  const auto zero = std::ranges::find(trained.features, bucket_of_index_0(network));
+  const auto zero = std::ranges::find(trained.features, bucket_of_index_0(schema));
   if (!data.encoding.source.is_libsvm || zero == trained.features.end()) return;
   const Index then = trained.counts[zero - trained.features.begin()];
   const Index now = seen.counts[zero - trained.features.begin()];

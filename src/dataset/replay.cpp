@@ -9,12 +9,7 @@
 
 namespace sparsetrain {
 
-bool runs_to_convergence(const FitTask& task) {
-  constexpr int kFewestEpochs = 50;
-  return task.monitor.of_validation && task.options.epochs >= kFewestEpochs;
-}
-
-Sketch sketch_of(const ModelRows& rows) {
+Sketch sketch_of(const EncodedData& rows) {
   constexpr std::size_t kHashes = 128;
   std::map<std::uint64_t, Index> counts;
   std::uint64_t bound = UINT64_MAX;
@@ -25,11 +20,11 @@ Sketch sketch_of(const ModelRows& rows) {
     if (counts.size() > kHashes) counts.erase(std::prev(counts.end()));
     if (counts.size() == kHashes) bound = counts.rbegin()->first;
   };
-  const IdList* ids = rows.dataset().contents().row_ids.get();
+  const IdList* ids = rows.info().row_ids.get();
   Index place = 0;
-  rows.rows().for_each(Need::kAll, [&](const Rows& some) {
-    for (const std::int32_t row : some.order) {
-      const std::span columns = some.examples.features->columns_of(row);
+  rows.rows()->for_each_chunk(Need::kAll, [&](const Chunk& chunk) {
+    for (const std::int32_t row : *chunk.order) {
+      const std::span columns = chunk.features->columns_of(row);
       if (rows.targets_are_features()) {
         const std::uint64_t user =
             ids ? hash_of(std::as_bytes(std::span((*ids)[place]))) : subkey(0, place);

@@ -3,8 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "dataset/dataset_contents.hpp"
-#include "fit/fit_task.hpp"
+#include "dataset/encoded_data.hpp"
 
 // A network that has converged on some rows learns badly from those rows and new ones together: the
 // old rows give it no gradient, and it ends well below a fresh network. Shrinking its weights first
@@ -16,12 +15,9 @@ namespace sparsetrain {
 
 using Sketch = std::vector<std::uint64_t>;
 
-/// Whether validation, and not the number of epochs, is likely to end the fit.
-bool runs_to_convergence(const FitTask& task);
-
 /// The least hashes, in ascending order, of the rows that occur once or, where the labels are the
 /// features, of the pairs of row and item.
-Sketch sketch_of(const ModelRows& rows);
+Sketch sketch_of(const EncodedData& rows);
 
 /// The share by which to shrink a model of the `earlier` data: 0 unless `today` repeats most of it
 /// and is not the same.

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/errors.hpp"
-#include "sparse/remap.hpp"
+#include "encoding/column_maps.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -24,10 +24,15 @@ FileContents form_with(const FileContents& form, SparseMatrix matrix) {
           .states_width = form.states_width,
           .is_dense = form.is_dense,
           .states_base = form.states_base,
-          .has_hashed_positions = form.has_hashed_positions};
+          .has_hashed_columns = form.has_hashed_columns};
 }
 
 }  // namespace
+
+void hash_columns(std::string_view name, FileContents& file, Index features) {
+  if (features == 0 || file.is_hashed || std::exchange(file.has_hashed_columns, true)) return;
+  move_columns(name, file.matrix, features, by_hash(file.column_ids.get(), features));
+}
 
 StoredFeatures::StoredFeatures(const std::string& name, const ReadOptions& options,
                                Index hash_features, bool keeps_checksum)
@@ -41,10 +46,7 @@ void StoredFeatures::add(const std::string& part, FileContents& piece) {
   SparseMatrix& matrix = piece.matrix;
   if (!pieces_.empty()) require_same_kind(part, piece);
   if (piece.states_width && !piece.column_ids) stated_width_.add(part, matrix.columns);
-  if (hash_features_ > 0 && !piece.is_hashed && !piece.column_ids) {
-    move_columns(part, matrix, hash_features_, by_hash(nullptr, hash_features_));
-    piece.has_hashed_positions = true;
-  }
+  if (!piece.column_ids) hash_columns(part, piece, hash_features_);
   if (pieces_.empty()) form_ = form_with(piece, {});
   form_.states_width = form_.states_width && piece.states_width;
   form_.states_base = form_.states_base || piece.states_base;

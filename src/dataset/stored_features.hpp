@@ -11,6 +11,9 @@
 
 namespace sparsetrain {
 
+/// For --hash-features, unless `features` is 0 or that has been done.
+void hash_columns(std::string_view name, FileContents& file, Index features);
+
 /// The features of several parts, which it gives back as one file would have held them: with one
 /// index base, the columns of the widest, and the ids of all.
 class StoredFeatures {

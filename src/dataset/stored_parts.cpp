@@ -4,10 +4,10 @@
 #include <cmath>
 
 #include "base/errors.hpp"
-#include "io/feature_files.hpp"
+#include "encoding/column_maps.hpp"
+#include "io/formats.hpp"
 #include "io/label_files.hpp"
 #include "io/no_rows.hpp"
-#include "sparse/remap.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -99,13 +99,6 @@ StoredParts::StoredParts(const DataFiles& files, const ReadOptions& read, Index 
       options.task.value_or(options.model ? options.model->task : Task::kBinary) ==
       Task::kMultilabel;
   if (labels_) labels_->finish(is_streamed_ && wants_lists);
-  if (!is_streamed_) return;
-  if (labels_) require_one_for_each({labels_->name(), labels_->rows()}, {name_, rows()}, "label");
-  if (weights_)
-    require_one_for_each({weights_->name(), weights_->rows()}, {name_, rows()}, "weight");
-  labels_are_features_ = labels_are_data && !labels_;
-  cut_chunks();
-  labels_are_features_ = labels_are_features_ || has_labels_equal_to_features();
 }
 
 void StoredParts::describe(std::vector<std::string>& notes,
@@ -124,27 +117,6 @@ void StoredParts::describe(std::vector<std::string>& notes,
 Index StoredParts::bytes() const {
   return kTrainingBytesARow * rows() + features_.matrix().bytes() +
          (labels_ ? labels_->bytes() : 0) + (weights_ ? weights_->bytes() : 0);
-}
-
-std::shared_ptr<const SparseMatrix> StoredParts::read_features(Range rows) const {
-  return std::make_shared<SparseMatrix>(features_.read(rows));
-}
-
-Labels StoredParts::read_labels(Range rows, std::shared_ptr<const SparseMatrix> features) const {
-  if (labels_) return labels_->read(rows);
-  return without_lone_column(
-      {.file = name_,
-       .matrix = features ? std::move(features) : read_features(rows),
-       .saved_sparse = true,
-       .place_of_row = [rows](Index row) { return std::to_string(rows.begin + row); }});
-}
-
-bool StoredParts::has_labels_equal_to_features() const {
-  return labels_ && std::ranges::all_of(chunks_, [&](const Chunk& chunk) {
-           const Labels labels = labels_->read(chunk.rows);
-           return labels.matrix && !labels.column_ids &&
-                  are_equal(*labels.matrix, features_.read(chunk.rows));
-         });
 }
 
 Index StoredParts::piece_bytes() const {
@@ -179,7 +151,7 @@ void StoredParts::read_data(const PartFiles& data, ReadOptions read, bool keeps_
       spill_if_full(part, 0);
     };
     read.pieces = {piece_bytes(), take};
-    read_unless_empty(path, [&] { take(sparsetrain::read_features(path, read)); });
+    read_unless_empty(path, [&] { take(read_features(path, read)); });
     rows_of_parts_.emplace_back(part, rows() - rows_before);
     if (limit_ == 0) require_room_for_all(data, std::ssize(rows_of_parts_));
   }
@@ -209,8 +181,7 @@ void StoredParts::read_beside(const PartFiles& parts, StoredLabels& store, std::
     LabelledRows labelled{.have_ids = features_.has_ids()};
     if (in_pairs) labelled.count = rows_of_parts_[i].second;
     if (parts.files.size() == 1) labelled.count = rows();
-    read_unless_empty(
-        part, [&] { take(sparsetrain::read_labels(part, labelled, {piece_bytes(), take})); });
+    read_unless_empty(part, [&] { take(read_labels(part, labelled, {piece_bytes(), take})); });
     if (in_pairs && parts.files.size() > 1 && !store.has_row_ids()) {
       require_one_for_each({part, store.rows() - rows_before}, rows_of_parts_[i], noun);
     }
@@ -252,9 +223,9 @@ void StoredParts::spill_if_full(const std::string& part, Index piece_bytes) {
 }
 
 void StoredParts::spill() {
-  if (features_.has_ids() || (labels_ && labels_->has_row_ids()) ||
-      (weights_ && weights_->has_row_ids())) {
-    refuse_file(name_,
+  const StoredLabels* beside = labels_ && labels_->has_row_ids() ? labels() : weights();
+  if (features_.has_ids() || (beside != nullptr && beside->has_row_ids())) {
+    refuse_file(features_.has_ids() ? name_ : beside->name(),
                 "it does not fit --memory-limit, and cannot be streamed: rows that have ids are "
                 "gathered from all parts. Raise the limit, or save LIBSVM text or matrices with "
                 "labels in the rows' order.");
@@ -265,9 +236,10 @@ void StoredParts::spill() {
 }
 
 // A window holds some fifty chunks or more, and large ones would be read no faster.
-void StoredParts::cut_chunks() {
+std::vector<RowSource::ChunkInfo> StoredParts::cut_chunks(bool features_are_labels) const {
+  std::vector<RowSource::ChunkInfo> chunks;
   const Index most_bytes = std::clamp<Index>(limit_ / 128, 1, Index{4} << 20);
-  const Index copies = labels_are_features_ ? 2 : 1;
+  const Index copies = features_are_labels ? 2 : 1;
   const Index bytes_a_row = (bytes() - 8 * nonzeros()) / rows();
   for (const StoredFeatures::Piece& whole : features_.pieces()) {
     const Array<Index> offsets = features_.matrix().offsets(whole.rows);
@@ -276,11 +248,12 @@ void StoredParts::cut_chunks() {
       if (8 * entries + bytes_a_row * (end - first) < most_bytes && end < whole.rows.size())
         continue;
       const Range place{whole.rows.begin + std::exchange(first, end), whole.rows.begin + end};
-      chunks_.push_back({place, kTrainingBytesARow * place.size() +
-                                    matrix_bytes(place.size(), entries) +
-                                    (labels_ ? labels_->bytes(place) : 0)});
+      chunks.push_back({place, place.size(),
+                        kTrainingBytesARow * place.size() + matrix_bytes(place.size(), entries) +
+                            (labels_ ? labels_->bytes(place) : 0)});
     }
   }
+  return chunks;
 }
 
 std::string StoredParts::streaming_note() const {

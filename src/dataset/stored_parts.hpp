@@ -5,9 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "dataset/row_source.hpp"
 #include "dataset/stored_features.hpp"
 #include "dataset/stored_labels.hpp"
-#include "io/formats/text_files.hpp"
+#include "io/formats.hpp"
 #include "io/part_files.hpp"
 #include "sparsetrain/dataset.hpp"
 
@@ -18,12 +19,6 @@ namespace sparsetrain {
 /// epoch parses text, rows can be read in any order, and a part may change without harm.
 class StoredParts {
  public:
-  /// Rows that are read together, and stay together when chunks are shuffled.
-  struct Chunk {
-    Range rows;
-    Index bytes;  ///< in training
-  };
-
   /// `hash_features` is for StoredFeatures. Throws an InputError.
   StoredParts(const DataFiles& files, const ReadOptions& read, Index hash_features,
               const DataOptions& options);
@@ -46,23 +41,17 @@ class StoredParts {
 
   // The rest is for rows that are streamed.
 
-  const std::vector<Chunk>& chunks() const { return chunks_; }  ///< in the files' order
-  bool labels_are_features() const { return labels_are_features_; }
+  /// Rows that are read together, and stay together when chunks are shuffled.
+  std::vector<RowSource::ChunkInfo> cut_chunks(bool features_are_labels) const;
   std::string streaming_note() const;
-
-  // Of a chunk's rows. `features` spares reading those again, if they are the labels.
-  std::shared_ptr<const SparseMatrix> read_features(Range rows) const;
-  Labels read_labels(Range rows, std::shared_ptr<const SparseMatrix> features = nullptr) const;
 
  private:
   Index bytes() const;  ///< in training
-  bool has_labels_equal_to_features() const;
   void read_data(const PartFiles& data, ReadOptions read, bool keeps_labels);
   void read_beside(const PartFiles& parts, StoredLabels& store, std::string_view noun);
   void require_room_for_all(const PartFiles& data, Index parts_read) const;
   void spill_if_full(const std::string& part, Index piece_bytes);
   void spill();
-  void cut_chunks();
   Index piece_bytes() const;
 
   std::string name_;
@@ -76,8 +65,6 @@ class StoredParts {
   std::vector<std::string> warnings_;
   Index largest_piece_ = 0;
   bool is_streamed_ = false;
-  bool labels_are_features_ = false;
-  std::vector<Chunk> chunks_;
 };
 
 }  // namespace sparsetrain

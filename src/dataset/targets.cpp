@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "base/errors.hpp"
+#include "dataset/task.hpp"
+#include "encoding/column_maps.hpp"
 #include "encoding/encoding.hpp"
 #include "kernels/math/row_table.hpp"
 
@@ -163,7 +165,8 @@ Targets targets_for(const Labels& labels, const Schema& schema, Loss loss, Dropp
   if (const std::optional<Labels> lists = multilabel ? as_lists(labels) : std::nullopt) {
     return targets_for(*lists, schema, loss, dropped);
   }
-  require_every_label(labels);
+  if (const std::string missing = missing_label_message(labels); !missing.empty())
+    throw InputError(missing);
   if (schema.task == Task::kBinary || schema.task == Task::kMulticlass) {
     return labels.matrix ? from_class_columns(labels, schema) : from_class_numbers(labels, schema);
   }
@@ -178,20 +181,7 @@ Targets targets_for(const Labels& labels, const Schema& schema, Loss loss, Dropp
   }
   if (multilabel) require_label_range(labels, loss);
   if (!map) return labels.matrix ? labels.matrix : from_amounts(labels);
-  Targets moved =
-      with_moved_columns(labels.file, *labels.matrix, schema.label_columns, map, dropped);
-  if (dropped != nullptr && dropped->entries > 0) {
-    dropped->example_id = labels.column_id(dropped->example);
-  }
-  return moved;
-}
-
-std::int32_t class_of(const SparseMatrix& targets, Index row) {
-  const Range range = targets.row(row);
-  if (range.size() == 0) return 0;
-  const float* values = targets.values.data();
-  if (targets.columns == 1) return values[range.begin] > 0.5F ? 1 : 0;
-  return targets.indices[std::max_element(values + range.begin, values + range.end) - values];
+  return with_moved_columns(labels.file, *labels.matrix, schema.label_columns, map, dropped);
 }
 
 }  // namespace sparsetrain

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 
 #include "io/labels.hpp"
 #include "sparse/remap.hpp"
+#include "sparsetrain/schema.hpp"
 
 namespace sparsetrain {
 
@@ -13,9 +13,5 @@ namespace sparsetrain {
 /// unknown ids, or beyond the outputs where the width is open, are left out and counted.
 std::shared_ptr<const SparseMatrix> targets_for(const Labels& labels, const Schema& schema,
                                                 Loss loss, Dropped* dropped = nullptr);
-
-/// The position of a row's class: that of its first largest target or, for a binary task's single
-/// column, 1 if the target is above a half.
-std::int32_t class_of(const SparseMatrix& targets, Index row);
 
 }  // namespace sparsetrain

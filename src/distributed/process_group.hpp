@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "backend/transport.hpp"
 #include "base/array.hpp"
-#include "distributed/transport.hpp"
 
 namespace sparsetrain {
 

@@ -60,6 +60,13 @@ struct Encoding {
   bool operator==(const Encoding&) const = default;
 };
 
+/// What rows must be brought into line with for one model.
+struct InputSpec {
+  Schema schema;
+  Loss loss = Loss::kSoftmax;
+  bool normalize_rows = false;
+};
+
 /// One that changes nothing, if the schema has none.
 const Encoding& encoding_of(const Schema& schema);
 
@@ -69,5 +76,9 @@ std::int32_t column_of_id(const Encoding& encoding, Index features, std::uint64_
 
 /// Whether features and outputs have ids, and the same ones.
 bool names_items_alike(const Encoding& encoding, const std::vector<std::string>& classes);
+
+inline bool ranks_its_features(const Schema& schema) {
+  return names_items_alike(encoding_of(schema), schema.classes);
+}
 
 }  // namespace sparsetrain

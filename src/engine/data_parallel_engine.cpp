@@ -256,9 +256,8 @@ void DataParallelEngine::require_sound() const {
 LossStats DataParallelEngine::run(const Batches& batches, Purpose purpose,
                                   const BatchCallback& after_batch, const Work& work) {
   if (batches.order.empty()) return {};
-  const SparseMatrix* targets = batches.examples.targets;
   const Index most_nonzeros = batches.most_nonzeros();
-  const Index most_targets = targets == nullptr ? 0 : batches.most_nonzeros(*targets);
+  const Index most_targets = batches.most_targets();
   if (purpose == Purpose::kTrain && most_nonzeros > kLargestDimension) {
     refuse("a batch would hold {} non-zeros, and the limit is {}. Lower --batch-size.",
            most_nonzeros, kLargestDimension);

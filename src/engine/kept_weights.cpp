@@ -11,8 +11,8 @@ KeptWeights::KeptWeights(std::span<const Device> devices, Network network, Place
   };
   // Later passes may need a little more than the earlier ones did.
   const auto has_room = [&](const Device& device) {
-    return ReplicaMemory::bytes_needed(network_, std::nullopt, shard_of(device), placement, {},
-                                       true) <
+    return ReplicaMemory::bytes_needed(network_, std::nullopt, shard_of(device), placement,
+                                       Precision::kFp32, {}, true) <
            0.75 * static_cast<double>(device.backend->spare_bytes());
   };
   if (!std::ranges::all_of(devices, has_room)) return;

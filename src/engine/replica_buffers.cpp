@@ -11,13 +11,17 @@
 
 namespace sparsetrain {
 
-void ReplicaMemory::reserve(const Pass& pass, const LearningRates& rates) {
+Index ReplicaMemory::floats_for(const Pass& pass) {
   Index total = 0;
   lay_out_rows(pass, [&](Index floats) {
     total += aligned(floats);
     return nullptr;
   });
-  auto* next = rows_.reserve<float>(backend_, total);
+  return total;
+}
+
+void ReplicaMemory::reserve(const Pass& pass, const LearningRates& rates) {
+  auto* next = rows_.reserve<float>(*backend_, floats_for(pass));
   lay_out_rows(pass, [&](Index floats) {
     return floats == 0 ? nullptr : std::exchange(next, next + aligned(floats));
   });
@@ -31,8 +35,8 @@ void ReplicaMemory::reserve(const Pass& pass, const LearningRates& rates) {
   if (!training) return;
   reserve_steps(pass.batches.count(), rates);
   if (view_.sampled.exists()) {
-    auto* candidates = candidates_.reserve<Entry>(backend_, std::ssize(pass.batches.candidates));
-    backend_.upload(std::as_bytes(pass.batches.candidates), candidates);
+    auto* candidates = candidates_.reserve<Entry>(*backend_, std::ssize(pass.batches.candidates));
+    backend_->upload(std::as_bytes(pass.batches.candidates), candidates);
     view_.sampled.candidates = candidates;
   }
 }
@@ -97,7 +101,7 @@ void ReplicaMemory::lay_out_candidates(const Pass& pass, const Take& take) {
 }
 
 void ReplicaMemory::reserve_steps(Index steps, const LearningRates& rates) {
-  StepState state = backend_.load(view_.state);
+  StepState state = backend_->load(view_.state);
   if (state.batches_done + steps >= std::numeric_limits<std::int32_t>::max()) {
     fail("an epoch is limited to 2^30 steps. Raise --batch-size.");
   }
@@ -112,16 +116,16 @@ void ReplicaMemory::reserve_steps(Index steps, const LearningRates& rates) {
   state.rate_count = static_cast<std::int32_t>(steps);
   state.rates = values.data();
   open_step(state);
-  auto* on_device = rates_.reserve<double>(backend_, steps);
-  backend_.upload(std::as_bytes(std::span(values)), on_device);
+  auto* on_device = rates_.reserve<double>(*backend_, steps);
+  backend_->upload(std::as_bytes(std::span(values)), on_device);
   state.rates = on_device;
   state.penalty_sum = 0;
-  backend_.store(state, view_.state);
+  backend_->store(state, view_.state);
   view_.first_batch = state.batches_done;
 }
 
 void ReplicaMemory::restart_history() {
-  const StepState before = backend_.load(view_.state);
+  const StepState before = backend_->load(view_.state);
   StepState after = before;
   const std::vector<StepRecord> fresh = sparsetrain::restart_history(after);
   if (config().keeps_history()) {
@@ -133,7 +137,7 @@ void ReplicaMemory::restart_history() {
     }
     write_history(fresh, std::ssize(fresh), after);
   }
-  backend_.store(after, view_.state);
+  backend_->store(after, view_.state);
 }
 
 void ReplicaMemory::catch_up(const Tensor& tensor, const StepState& state,
@@ -149,7 +153,7 @@ void ReplicaMemory::catch_up(const Tensor& tensor, const StepState& state,
     last_steps.resize(slots.size());
     read_own(tensor.in(Slot::kLastSteps), slots.begin, last_steps);
     read_own(tensor, slots.begin, values);
-    backend_.write_rows(values, table_of(tensor.in(Slot::kRaw)), slots.begin);
+    backend_->write_rows(values, table_of(tensor.in(Slot::kRaw)), slots.begin);
     for (const Slot moment : {Slot::kFirstMoment, Slot::kSecondMoment}) {
       const RowTable moments = table_of(tensor.in(moment));
       if (moments.weights == nullptr) continue;
@@ -159,17 +163,17 @@ void ReplicaMemory::catch_up(const Tensor& tensor, const StepState& state,
         const float decay = moment == Slot::kFirstMoment ? gap.first_decay : gap.second_decay;
         for (float& value : std::span(values).subspan(i * table.width, table.width)) value *= decay;
       }
-      backend_.write_rows(values, moments, slots.begin);
+      backend_->write_rows(values, moments, slots.begin);
     }
     std::ranges::fill(last_steps, std::bit_cast<float>(new_last_step));
-    backend_.write_rows(last_steps, table_of(tensor.in(Slot::kLastSteps)), slots.begin);
+    backend_->write_rows(last_steps, table_of(tensor.in(Slot::kLastSteps)), slots.begin);
   }
 }
 
 void ReplicaMemory::write_history(const std::vector<StepRecord>& records, Index length,
                                   StepState& state) {
-  state.history = history_.reserve<StepRecord>(backend_, length);
-  backend_.upload(std::as_bytes(std::span(records)), state.history);
+  state.history = history_.reserve<StepRecord>(*backend_, length);
+  backend_->upload(std::as_bytes(std::span(records)), state.history);
 }
 
 }  // namespace sparsetrain

@@ -16,10 +16,6 @@ Index arrays_for(const std::optional<TrainConfig>& training) {
                   : 1;
 }
 
-bool lies_alone(const Tensor& tensor, const std::optional<TrainConfig>& training, bool sharded) {
-  return (tensor.is_table() && sharded) || (training && training->has_idle_rows(tensor));
-}
-
 /// So many floats of a flat table, from `offset` on, as a table of that shape.
 RowTable table_within(const RowTable& flat, Index offset, Index rows, Index width) {
   const auto within = [&](float* array) { return array == nullptr ? nullptr : array + offset; };
@@ -34,6 +30,14 @@ RowTable table_within(const RowTable& flat, Index offset, Index rows, Index widt
 }  // namespace
 
 ReplicaMemory::ReplicaMemory(Backend& backend, const Network& network,
+                             const std::optional<TrainConfig>& training, Shard shard,
+                             Placement placement, Precision precision)
+    : ReplicaMemory(&backend, backend.fuses_dense_updates(), network, training, shard, placement,
+                    precision) {
+  backend.store(training ? training->first_state(precision) : StepState{}, view_.state);
+}
+
+ReplicaMemory::ReplicaMemory(Backend* backend, bool fuses_dense_updates, const Network& network,
                              const std::optional<TrainConfig>& training, Shard shard,
                              Placement placement, Precision precision)
     : backend_(backend), network_(network), training_(training) {
@@ -58,49 +62,39 @@ ReplicaMemory::ReplicaMemory(Backend& backend, const Network& network,
   for (const Tensor& tensor : tensors) {
     if (tensor.is_table() && sharded) {
       lay_out_alone(tensor, {shard.rank, shard.replicas});
-    } else if (lies_alone(tensor, training, sharded) || !tensor.is_trained()) {
+    } else if ((training && training->has_idle_rows(tensor)) || !tensor.is_trained()) {
       lay_out_alone(tensor, {});
     } else {
       flat.push_back(tensor);
     }
   }
-  lay_out_flat(std::move(flat), shard);
+  lay_out_flat(std::move(flat), fuses_dense_updates && shard.replicas == 1);
   for (const Tensor& tensor : tensors) attach(tensor);
   view_.measures = allocate<Measure>(NetworkView::kMeasures);
   view_.state = allocate<StepState>(1);
-  backend_.store(training ? training->first_state(precision) : StepState{}, view_.state);
+}
+
+void* ReplicaMemory::placeholder() {
+  return reinterpret_cast<void*>(std::uintptr_t{4096});  // NOLINT(performance-no-int-to-ptr)
 }
 
 double ReplicaMemory::bytes_needed(const Network& network,
                                    const std::optional<TrainConfig>& training, Shard shard,
-                                   Placement placement, const Batches& batches,
+                                   Placement placement, Precision precision, const Batches& batches,
                                    bool fuses_dense_updates) {
-  const bool sharded = placement == Placement::kSharded;
-  const bool sampled = training && training->samples_outputs();
-  const bool stores = training && (shard.replicas > 1 || !fuses_dense_updates || sampled);
-  const auto arrays = static_cast<double>(arrays_for(training));
-  double floats = 0;
-  for (const Tensor& tensor : network.tensors()) {
-    const auto size = static_cast<double>(tensor.size());
-    if (!lies_alone(tensor, training, sharded)) {
-      floats += size * (arrays + (stores ? 1 : 0));
-    } else if (tensor.is_table()) {
-      floats += (size * arrays + static_cast<double>(tensor.rows)) / (sharded ? shard.replicas : 1);
-      floats += 2 * static_cast<double>(batches.batch_size * tensor.width);
-    } else {
-      floats += size * (arrays + 1) + static_cast<double>(tensor.rows);  // with a copy to score on
+  // No machine has this much, and the layout's sums would overflow.
+  if (network.parameters() > 1e16) return 4 * network.parameters();
+  ReplicaMemory dry(nullptr, fuses_dense_updates, network, training, shard, placement, precision);
+  Index floats = dry.floats_for({.shard = shard, .purpose = Purpose::kEvaluate});
+  if (training) {
+    Pass pass{batches, shard};
+    if (const Index draws = training->objective.sampled_softmax; draws > 0) {
+      pass.batches.candidates_a_batch =
+          std::min(network.outputs(), std::min(network.outputs(), draws) + batches.most_targets());
     }
+    floats = std::max(floats, dry.floats_for(pass));
   }
-  if (!training) return 4 * floats;
-  Index outputs = network.outputs();
-  const Index hidden_units = network.units() - outputs;
-  if (sampled) {
-    outputs = std::min(outputs, std::min(outputs, training->objective.sampled_softmax) +
-                                    batches.most_nonzeros(*batches.examples.targets));
-  }
-  const Index row_floats = hidden_units * (network.norm == Norm::kNone ? 3 : 5) + outputs;
-  return 4 * (floats + static_cast<double>(shard.length(batches.batch_size)) *
-                           static_cast<double>(row_floats));
+  return static_cast<double>(dry.lasting_bytes_) + 4 * static_cast<double>(floats);
 }
 
 void ReplicaMemory::lay_out_alone(const Tensor& tensor, Ownership ownership) {
@@ -119,7 +113,7 @@ void ReplicaMemory::lay_out_alone(const Tensor& tensor, Ownership ownership) {
   if (training->has_idle_rows(tensor)) table.last_steps = allocate<std::int32_t>(table.rows);
 }
 
-void ReplicaMemory::lay_out_flat(std::vector<Tensor> tensors, Shard shard) {
+void ReplicaMemory::lay_out_flat(std::vector<Tensor> tensors, bool may_fuse) {
   std::ranges::sort(tensors, {}, [](const Tensor& tensor) {
     return std::pair(!tensor.is_matrix(), tensor.position);
   });
@@ -139,8 +133,7 @@ void ReplicaMemory::lay_out_flat(std::vector<Tensor> tensors, Shard shard) {
     const auto shifted = [&](Index shift) { return allocate<float>(total + shift) + shift; };
     if (training_->has_first_moments()) flat.first_moments = shifted(kShift);
     if (training_->has_second_moments()) flat.second_moments = shifted(2 * kShift);
-    if (shard.replicas > 1 || !backend_.fuses_dense_updates() || training_->keeps_gradients ||
-        training_->samples_outputs() || measures()) {
+    if (!may_fuse || training_->keeps_gradients || training_->samples_outputs() || measures()) {
       gradients_ = std::span(allocate<float>(total), total);
     }
   }
@@ -201,11 +194,11 @@ void ReplicaMemory::attach(const Tensor& tensor) {
 void ReplicaMemory::write_from(const WeightSource& source, int threads) {
   const OptimizerState* saved = training_ ? source.optimizer_state() : nullptr;
   if (saved != nullptr) {
-    StepState state = backend_.load(view_.state);
+    StepState state = backend_->load(view_.state);
     static_cast<StepCounters&>(state) = saved->counters;
     if (!state.scales_loss) state.loss_scale = 1;
     if (config().keeps_history()) write_history(saved->history, state.steps_done + 1, state);
-    backend_.store(state, view_.state);
+    backend_->store(state, view_.state);
   }
   const std::vector<Tensor> tensors =
       saved == nullptr ? network_.tensors() : config().state_tensors(network_);
@@ -228,21 +221,21 @@ void ReplicaMemory::write_from(const WeightSource& source, int threads) {
         const Range part = piece(some, task_slots, task);
         source.read_share(tensor, table.ownership, part.begin, values(part));
       });
-      backend_.write_rows(values(some), table, some.begin);
+      backend_->write_rows(values(some), table, some.begin);
     }
   }
 }
 
 void ReplicaMemory::copy_from(const ReplicaMemory& other) {
   for (const Tensor& tensor : network_.tensors()) {
-    backend_.copy_rows({other.table_of(tensor)}, other.view_.state, {table_of(tensor)});
+    backend_->copy_rows({other.table_of(tensor)}, other.view_.state, {table_of(tensor)});
   }
 }
 
 double ReplicaMemory::penalty(const Tensor& tensor) const {
   RowTable table = table_of(tensor);
   table.penalty = config().penalty();
-  return backend_.penalty({table});
+  return backend_->penalty({table});
 }
 
 void ReplicaMemory::read(const Tensor& tensor, Index first_row, std::span<float> values) const {
@@ -262,11 +255,11 @@ void ReplicaMemory::read(const Tensor& tensor, Index first_row, std::span<float>
 }
 
 OptimizerState ReplicaMemory::read_optimizer_state() const {
-  const StepState state = backend_.load(view_.state);
+  const StepState state = backend_->load(view_.state);
   OptimizerState saved{state};
   if (config().keeps_history()) saved.history.resize(state.steps_done + 1);
   if (state.history != nullptr) {
-    backend_.download(state.history, std::as_writable_bytes(std::span(saved.history)));
+    backend_->download(state.history, std::as_writable_bytes(std::span(saved.history)));
   }
   return saved;
 }

@@ -40,10 +40,11 @@ class ReplicaMemory {
                 const std::optional<TrainConfig>& training, Shard shard,
                 Placement placement = Placement::kMirrored, Precision precision = Precision::kFp32);
 
-  /// About what the constructor and reserve() allocate, for training on `batches` if at all.
+  /// What the constructor and reserve() allocate, for training on `batches` if at all. It lays a
+  /// replica out with no memory behind it.
   static double bytes_needed(const Network& network, const std::optional<TrainConfig>& training,
-                             Shard shard, Placement placement, const Batches& batches,
-                             bool fuses_dense_updates);
+                             Shard shard, Placement placement, Precision precision,
+                             const Batches& batches, bool fuses_dense_updates);
 
   /// Makes room for the pass's outputs, deltas and steps, and sets dropout and rates for it.
   void reserve(const Pass& pass, const LearningRates& rates = nullptr);
@@ -62,7 +63,7 @@ class ReplicaMemory {
 
   /// The replica's own rows, side by side.
   void read_own(const Tensor& tensor, Index first_slot, std::span<float> values) const {
-    backend_.read_rows(table_of(tensor), view_.state, first_slot, values);
+    backend_->read_rows(table_of(tensor), view_.state, first_slot, values);
   }
 
   OptimizerState read_optimizer_state() const;
@@ -107,20 +108,31 @@ class ReplicaMemory {
   /// Hands out so many floats, or null for none.
   using Take = std::function<float*(Index)>;
 
+  ReplicaMemory(Backend* backend, bool fuses_dense_updates, const Network& network,
+                const std::optional<TrainConfig>& training, Shard shard, Placement placement,
+                Precision precision);
+
+  /// Stands for the memory of a dry run, which is never read or written.
+  static void* placeholder();
+
   template <class T>
   T* allocate(Index count) {
-    return static_cast<T*>(lasting_.emplace_back(backend_.allocate(bytes_of<T>(count))).get());
+    lasting_bytes_ += bytes_of<T>(count);
+    return static_cast<T*>(backend_ != nullptr
+                               ? lasting_.emplace_back(backend_->allocate(bytes_of<T>(count))).get()
+                               : placeholder());
   }
 
   /// Arrays start on 256 bytes, which GPU libraries assume.
   static Index aligned(Index floats) { return round_up(floats, 64); }
 
-  // For good: replica_memory.cpp
+  // What lasts as long as the replica: replica_memory.cpp
   void lay_out_alone(const Tensor& tensor, Ownership ownership);
-  void lay_out_flat(std::vector<Tensor> tensors, Shard shard);
+  void lay_out_flat(std::vector<Tensor> tensors, bool may_fuse);
   void attach(const Tensor& tensor);
 
-  // For a pass: replica_room.cpp
+  // What one pass needs: replica_buffers.cpp
+  Index floats_for(const Pass& pass);
   void lay_out_rows(const Pass& pass, const Take& take);
   void lay_out_candidates(const Pass& pass, const Take& take);
   void reserve_steps(Index steps, const LearningRates& rates);
@@ -132,7 +144,8 @@ class ReplicaMemory {
     return *training_;
   }
 
-  Backend& backend_;
+  Backend* backend_;  ///< null in a dry run
+  Index lasting_bytes_ = 0;
   Network network_;
   std::optional<TrainConfig> training_;
   NetworkView view_;

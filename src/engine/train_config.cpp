@@ -4,12 +4,13 @@
 
 #include "base/errors.hpp"
 #include "sparsetrain/names.hpp"
+#include "sparsetrain/option_table.hpp"
 
 namespace sparsetrain {
 namespace {
 
 bool averages_gradients(Optimizer kind) {
-  return kind == Optimizer::kAdam || kind == Optimizer::kAdamw || kind == Optimizer::kNadam;
+  return traits_of(kind).first_moment == OptimizerTraits::kBetas;
 }
 
 double first_moment_decay(const OptimizerOptions& optimizer) {
@@ -17,8 +18,10 @@ double first_moment_decay(const OptimizerOptions& optimizer) {
 }
 
 double second_moment_decay(const OptimizerOptions& optimizer) {
-  if (averages_gradients(optimizer.kind)) return optimizer.beta2;
-  return optimizer.kind == Optimizer::kRmsprop ? optimizer.rho : 1;
+  const OptimizerTraits::Decay decay = traits_of(optimizer.kind).second_moment;
+  return decay == OptimizerTraits::kBetas ? optimizer.beta2
+         : decay == OptimizerTraits::kRho ? optimizer.rho
+                                          : 1;
 }
 
 /// At most, the ratio of each term of an idle row's recorded drift to the one before.
@@ -41,29 +44,13 @@ bool is_mean_root_accurate(double beta1, double beta2) {
   return (mean_square / (mean * mean) - 1) / 4 <= 1e-5;
 }
 
-void require_amount(std::string_view flag, double value) {
-  if (!(value >= 0 && std::isfinite(static_cast<float>(value)))) {
-    refuse("{} must be a finite number, 0 or more, not {}.", flag, value);
-  }
-}
-
 void validate_optimizer(const OptimizerOptions& optimizer) {
-  require_amount("--lr", optimizer.learning_rate());
-  require_amount("--weight-decay", optimizer.decay());
-  require_amount("--clip-norm", optimizer.clip_norm);
-  require_share("--beta1", optimizer.beta1);
-  require_share("--beta2", optimizer.beta2);
-  require_share("--momentum", optimizer.momentum);
-  require_share("--rho", optimizer.rho);
-  if (!(optimizer.epsilon >= 1e-30 && std::isfinite(optimizer.epsilon))) {
-    refuse("--epsilon must be a finite number, 1e-30 or more, not {}.", optimizer.epsilon);
-  }
   if (optimizer.learning_rate() * optimizer.decay() > 0.5) {
     refuse("--weight-decay {} at --lr {} would take over half of each weight in a step. Lower one.",
            optimizer.decay(), optimizer.learning_rate());
   }
   const Optimizer kind = optimizer.kind;
-  if (optimizer.momentum > 0 && kind != Optimizer::kSgd && kind != Optimizer::kRmsprop) {
+  if (optimizer.momentum > 0 && traits_of(kind).first_moment != OptimizerTraits::kMomentum) {
     refuse("--momentum is for --optimizer sgd or rmsprop, not {}. Leave it out.",
            name_of(kind, kOptimizerNames));
   }
@@ -73,21 +60,12 @@ void validate_optimizer(const OptimizerOptions& optimizer) {
 }
 
 void validate_objective(const ObjectiveOptions& objective, const Network& network) {
-  require_amount("--l1", objective.l1);
-  require_amount("--l2", objective.l2);
-  require_share("--label-smoothing", objective.label_smoothing);
   if (objective.label_smoothing > 0 && network.task == Task::kRegression) {
     refuse("--label-smoothing is for classes and labels, not a regression. Leave it out.");
-  }
-  if (!(objective.negative_rate > 0 && objective.negative_rate <= 1)) {
-    refuse("--negative-rate must be above 0 and at most 1, not {}.", objective.negative_rate);
   }
   if (objective.negative_rate < 1 && network.task != Task::kBinary) {
     refuse("--negative-rate is for a binary task, not a {} one. Leave it out.",
            name_of(network.task, kTaskNames));
-  }
-  if (objective.sampled_softmax < 0) {
-    refuse("--sampled-softmax must be 0 or more, not {}.", objective.sampled_softmax);
   }
   if (objective.sampled_softmax == 0) return;
   if (!Objective{network.loss}.is_softmax()) {
@@ -120,13 +98,13 @@ std::vector<Tensor> TrainConfig::state_tensors(const Network& network) const {
 }
 
 StepState TrainConfig::first_state(Precision precision) const {
-  constexpr double kFirstAccumulator = 0.1;
-  const bool adagrad = optimizer.kind == Optimizer::kAdagrad;
+  const OptimizerTraits& traits = traits_of(optimizer.kind);
+  const bool sums_squares = traits.second_moment == OptimizerTraits::kNoDecay;
   StepState state;
   state.seed = seed;
   state.beta1 = first_moment_decay(optimizer);
   state.beta2 = second_moment_decay(optimizer);
-  state.epsilon = optimizer.epsilon + (adagrad ? kFirstAccumulator : 0);
+  state.epsilon = optimizer.epsilon + traits.first_accumulator;
   state.weight_decay = optimizer.decay();
   state.clip_norm = static_cast<float>(optimizer.clip_norm);
   state.scales_loss = precision == Precision::kFp16;
@@ -134,7 +112,7 @@ StepState TrainConfig::first_state(Precision precision) const {
   state.rule = {.kind = optimizer.kind,
                 .nesterov = optimizer.nesterov,
                 .first_rate = static_cast<float>(1 - state.beta1),
-                .second_rate = adagrad ? 1 : static_cast<float>(1 - state.beta2),
+                .second_rate = sums_squares ? 1 : static_cast<float>(1 - state.beta2),
                 .momentum = static_cast<float>(optimizer.momentum),
                 .epsilon = static_cast<float>(state.epsilon)};
   state.rule.is_plain_adam =
@@ -149,8 +127,9 @@ StepState TrainConfig::first_state(Precision precision) const {
 
 std::string TrainConfig::why_rows_cannot_idle() const {
   constexpr double kLongestDrift = 0.9995;  // Beyond it the history's window costs too much.
-  if (optimizer.kind == Optimizer::kNadam) {
-    return "Nadam's steps on an idle row have no closed form (Adam's have)";
+  if (!traits_of(optimizer.kind).rows_can_idle) {
+    return fmt::format("{}'s steps on an idle row have no closed form (adam's have)",
+                       traits_of(optimizer.kind).name);
   }
   if (has_penalty() && !penalizes_touched_rows()) {
     return "a penalty moves every row in every step (--penalize touched and --weight-decay do not)";
@@ -170,6 +149,7 @@ std::string TrainConfig::why_rows_cannot_idle() const {
 }
 
 void TrainConfig::validate(const Network& network) const {
+  check_options({{.optimizer = optimizer, .objective = objective}});
   validate_optimizer(optimizer);
   validate_objective(objective, network);
   if (penalizes_touched_rows() && optimizer.first_layer == FirstLayer::kDense) {

@@ -30,7 +30,9 @@ struct TrainConfig {
     return {static_cast<float>(objective.l1), static_cast<float>(objective.l2)};
   }
   bool has_first_moments() const;
-  bool has_second_moments() const { return optimizer.kind != Optimizer::kSgd; }
+  bool has_second_moments() const {
+    return traits_of(optimizer.kind).second_moment != OptimizerTraits::kNoMoment;
+  }
 
   /// Whether all gradients must be measured before any is applied.
   bool measures(Precision precision) const {

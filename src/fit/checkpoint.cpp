@@ -166,7 +166,7 @@ FitRecord read_header(const TensorFile& file, StepCounters& counters, Checksum& 
     }
     record = {described_network(description, file),
               described_training(description.at("training")),
-              description.at("settings").get<FitSettings>(),
+              description.at("settings").get<Settings>(),
               {}};
     restore_nans(description.at("position"));
     if (description.at("format_version") == 1) {
@@ -301,8 +301,7 @@ void Checkpoint::require_part_of(const Network& network, const TrainConfig& trai
   // An epoch whose validation was interrupted is still under way.
   const Index epochs_done = (position.steps - (position.awaits_review ? 1 : 0)) / epoch;
   const Index into_epoch = position.steps - epochs_done * epoch;
-  const Index rows =
-      std::min(into_epoch * task.rows.training.batch_size, task.rows.all_training().count());
+  const Index rows = std::min(into_epoch * task.rows.sample.batch_size, task.rows.training->rows());
   require_possible(
       file_,
       std::ssize(position.epochs) == epochs_done &&

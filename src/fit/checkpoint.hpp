@@ -15,7 +15,7 @@ namespace sparsetrain {
 struct FitRecord {
   Network network;
   TrainConfig training;  ///< A file keeps only what its tensors' layout and meaning depend on.
-  FitSettings settings;
+  Settings settings;
   FitPosition position;
   bool is_automatic = false;  ///< Nobody asked for the file, so it goes once the model is saved.
 };

@@ -4,9 +4,10 @@
 #include <cmath>
 #include <optional>
 
+#include "dataset/epoch_loader.hpp"
 #include "fit/checkpoint.hpp"
 #include "fit/checkpoint_timer.hpp"
-#include "fit/epoch_batches.hpp"
+#include "fit/evaluation.hpp"
 #include "fit/schedule.hpp"
 #include "io/bytes/atomic_file.hpp"
 #include "model/tensor_file.hpp"
@@ -27,7 +28,10 @@ class FitLoop {
         timer_(options_.checkpoint_every, !checkpointing.is_automatic,
                checkpoint_bytes(engine.network(), training, task.keeps_best())),
         saved_steps_(std::exchange(state.is_on_disk, false) ? position_.steps : -1),
-        is_saved_(saved_steps_ >= 0) {}
+        is_saved_(saved_steps_ >= 0),
+        loader_(task.rows.training,
+                {task.rows.sample.batch_size, options_.shuffle, training.seed,
+                 training.objective.sampled_softmax, position_.earlier_epochs + options_.epochs}) {}
 
   FitOutcome run() {
     try {
@@ -99,11 +103,11 @@ class FitLoop {
     constexpr double kSecondsBetweenLooks = 10;
     const Stopwatch pass;
     const int epoch = epoch_of(position_.planned_end);
-    if (!batches_) batches_.emplace(task_, training_, position_.earlier_epochs + epoch - 1);
     const Index steps = task_.steps_an_epoch();
     const Index first = position_.steps % steps;
     const Batches batches =
-        batches_->first_of({first, first + position_.planned_end - position_.steps});
+        loader_.batches(position_.earlier_epochs + epoch - 1,
+                        {first, first + position_.planned_end - position_.steps});
     const auto go_on = [&](Index done) {
       if (options_.on_progress) options_.on_progress({epoch, first + done, steps});
       return !is_interrupted() && !is_checkpoint_due(false) &&
@@ -136,7 +140,6 @@ class FitLoop {
       position_.epochs.push_back(epoch_so_far(validation));
       position_.tally = {};
       position_.seconds = 0;
-      batches_.reset();
     }
     if (task_.monitor.of_validation && validation) update_best(*validation);
     if (task_.monitor.of_training() && ends_epoch) update_best(position_.epochs.back());
@@ -152,9 +155,9 @@ class FitLoop {
   }
 
   std::optional<Scores> run_validation(const Interrupt& interrupt) {
-    const FitRows& rows = task_.rows;
-    if (!rows.validates()) return std::nullopt;
-    Scores scores = task_.metrics.evaluate(engine_, rows.validation, rows.excludes_seen, interrupt);
+    if (!task_.rows.validation) return std::nullopt;
+    Scores scores = evaluate_rows(engine_, *task_.rows.validation, task_.metrics,
+                                  task_.excludes_seen, interrupt);
     scores.loss += engine_.penalty();
     if (!std::isfinite(scores.loss)) throw Divergence{"the validation loss", position_.steps};
     if (options_.validate_every > 0) {
@@ -260,7 +263,7 @@ class FitLoop {
   Index saved_steps_;  ///< of the checkpoint on disk, or -1
   bool is_saved_;      ///< That checkpoint has the present state.
   std::vector<std::string> warnings_;
-  std::optional<EpochBatches> batches_;
+  EpochLoader loader_;
   bool stopped_ = false;
   bool interrupted_ = false;
 };

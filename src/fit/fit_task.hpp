@@ -1,29 +1,14 @@
 #pragma once
 
-#include <cstdint>
-#include <map>
-#include <span>
 #include <string>
 
+#include "dataset/training_data.hpp"
+#include "distributed/agreement.hpp"
 #include "metrics/metrics.hpp"
-#include "sparsetrain/fit.hpp"
+#include "model/network.hpp"
+#include "sparsetrain/option_table.hpp"
 
 namespace sparsetrain {
-
-struct FitRows {
-  /// In the order of the file. If they are streamed, a sample of a batch or more.
-  Batches training;
-  const RowStream* training_stream = nullptr;
-
-  Rows validation;
-  bool excludes_seen = false;  ///< Validation does not rank a row's features.
-  bool holds_out_history = false;
-
-  Rows all_training() const {
-    return {training.examples, training.order, nullptr, training_stream};
-  }
-  bool validates() const { return validation.count() > 0; }
-};
 
 /// The score that early stopping and the plateau schedule watch.
 struct Monitor {
@@ -37,14 +22,10 @@ struct Monitor {
   double badness(const Scores& scores) const;
 };
 
-/// In words, all that decides a fit's course but the hardware and when it ends: flags with their
-/// values, and parts of the data with their checksums.
-using FitSettings = std::map<std::string, std::string>;
-
 /// What one fit is to do. It views its rows and options.
 struct FitTask {
   /// Throws an InputError where the options do not go with each other or with the rows.
-  FitTask(const FitRows& given_rows, const FitOptions& given_options, const Network& network,
+  FitTask(FitRows given_rows, const FitOptions& given_options, const Network& network,
           const OptimizerOptions& optimizer);
 
   Index steps_an_epoch() const { return steps_an_epoch_; }
@@ -55,14 +36,18 @@ struct FitTask {
     return !monitor.score.empty() && (options.epochs > 1 || options.validate_every > 0);
   }
 
-  /// Reads all the data that is in memory.
-  FitSettings settings(const Network& network, const TrainConfig& training,
-                       Precision precision) const;
+  /// Whether validation, and not the number of epochs, is likely to end the fit.
+  bool runs_to_convergence() const { return monitor.of_validation && options.epochs >= 50; }
+
+  /// All that decides the fit's course, but for the hardware and when it ends. `given` has its
+  /// first layer's path settled. It reads all the data that is in memory.
+  Settings settings(const Network& network, const TrainerOptions& given) const;
 
   FitRows rows;
   const FitOptions& options;
   Metrics metrics;
   Monitor monitor;
+  bool excludes_seen;  ///< Validation does not rank a row's features.
 
  private:
   Index steps_an_epoch_;
@@ -71,10 +56,10 @@ struct FitTask {
 /// Throws an InputError for options that are out of range.
 void validate(const FitOptions& options);
 
-/// Those that tell these rows from any others.
-FitSettings settings_of_rows(const Rows& rows);  ///< which may be null
+/// Fingerprints of the rows, which --resume and ranks compare, added to `others`.
+Settings settings_of_rows(const RowSource& rows, Settings others = {});
 
 /// Such as "--seed 1 (now 2), other labels". Empty if there are none.
-std::string differences(const FitSettings& earlier, const FitSettings& now);
+std::string differences(const Settings& earlier, const Settings& now);
 
 }  // namespace sparsetrain

@@ -1,13 +1,12 @@
 #include "fit/retraining.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
 
 #include "engine/step_history.hpp"
 #include "kernels/math/scalar.hpp"
-#include "sparsetrain/names.hpp"
 
 namespace sparsetrain {
 
@@ -56,15 +55,16 @@ void CaughtUp::read(const Tensor& tensor, Index first_row, std::span<float> valu
 std::string optimizer_differences(const TrainConfig& earlier, const TrainConfig& now) {
   const auto meaning_of_moments = [](const TrainConfig& training) {
     const OptimizerOptions& optimizer = training.optimizer;
-    const auto text = [](double number) { return fmt::format("{}", number); };
-    FitSettings settings{{"--optimizer", std::string(name_of(optimizer.kind, kOptimizerNames))}};
-    if (optimizer.kind == Optimizer::kSgd || optimizer.kind == Optimizer::kRmsprop) {
-      settings["--momentum"] = text(optimizer.momentum);
-      if (optimizer.kind == Optimizer::kRmsprop) settings["--rho"] = text(optimizer.rho);
-    } else if (optimizer.kind != Optimizer::kAdagrad) {
-      settings["--beta1"] = text(optimizer.beta1);
-      settings["--beta2"] = text(optimizer.beta2);
-    }
+    const OptimizerTraits& traits = traits_of(optimizer.kind);
+    Settings settings{{"--optimizer", std::string(traits.name)}};
+    if (traits.first_moment == OptimizerTraits::kMomentum)
+      settings["--momentum"] = fmt::to_string(optimizer.momentum);
+    if (traits.first_moment == OptimizerTraits::kBetas)
+      settings["--beta1"] = fmt::to_string(optimizer.beta1);
+    if (traits.second_moment == OptimizerTraits::kBetas)
+      settings["--beta2"] = fmt::to_string(optimizer.beta2);
+    if (traits.second_moment == OptimizerTraits::kRho)
+      settings["--rho"] = fmt::to_string(optimizer.rho);
     return settings;
   };
   return differences(meaning_of_moments(earlier), meaning_of_moments(now));

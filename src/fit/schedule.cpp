@@ -4,8 +4,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "base/errors.hpp"
-
 namespace sparsetrain {
 namespace {
 
@@ -28,21 +26,6 @@ double RateSchedule::rate(Index steps_done) const {
     share *= std::pow(optimizer.decay_factor, plateaus);
   }
   return optimizer.learning_rate() * share;
-}
-
-void validate_schedule(const OptimizerOptions& optimizer) {
-  if (optimizer.warmup_steps < 0) {
-    refuse("--warmup-steps must be 0 or more, not {}.", optimizer.warmup_steps);
-  }
-  if (!(optimizer.decay_factor > 0 && optimizer.decay_factor <= 1)) {
-    refuse("--decay-factor must be above 0 and at most 1, not {}.", optimizer.decay_factor);
-  }
-  if (optimizer.decay_every < 1) {
-    refuse("--decay-every must be 1 or more, not {}.", optimizer.decay_every);
-  }
-  if (optimizer.decay_patience < 0) {
-    refuse("--decay-patience must be 0 or more, not {}.", optimizer.decay_patience);
-  }
 }
 
 }  // namespace sparsetrain

@@ -15,7 +15,4 @@ struct RateSchedule {
   double rate(Index steps_done) const;
 };
 
-/// Throws an InputError for a schedule that cannot be followed.
-void validate_schedule(const OptimizerOptions& optimizer);
-
 }  // namespace sparsetrain

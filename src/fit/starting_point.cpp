@@ -13,6 +13,7 @@
 
 #include "base/errors.hpp"
 #include "dataset/feature_matching.hpp"
+#include "encoding/column_maps.hpp"
 #include "fit/retraining.hpp"
 #include "model/grown_weights.hpp"
 #include "model/id_tensors.hpp"
@@ -72,7 +73,7 @@ void adopt_features(const InitFile& file, Network& network) {
              encoding.hashing != Hashing::kNone) {
     if (file.is_described) network.features = saved.features;
   } else if (today.source.open_features) {
-    const Index shift = base_correction("the data", today, network.features, saved);
+    const Index shift = base_correction("the data", today, network.features, saved.schema());
     network.features = std::max(saved.features, network.features + shift);
   }
 }
@@ -243,14 +244,9 @@ StartingPoint::StartingPoint(const Schema& schema, const TrainerOptions& options
   network.validate();
   validate_ids(network);
 
-  settings = {
-      {"--initializer", std::string(name_of(options.network.initializer, kInitializerNames))},
-      {kInitSetting, file ? file->fingerprint : "none"}};
-  if (const std::optional<double> shrink = options.network.shrink) {
-    if (!file) refuse("--shrink has no effect without --init. Give that, or leave it out.");
-    if (!(*shrink >= 0 && *shrink <= 1)) refuse("--shrink must be from 0 to 1, not {}.", *shrink);
-  }
-  settings["--shrink"] = options.network.shrink ? fmt::to_string(*options.network.shrink) : "auto";
+  if (options.network.shrink && !file)
+    refuse("--shrink has no effect without --init. Give that, or leave it out.");
+  init_fingerprint = file ? file->fingerprint : "none";
   if (network.task == Task::kBinary) {
     first_bias_ = {static_cast<float>(std::log(objective.negative_rate))};
   }

@@ -3,7 +3,6 @@
 #include <memory>
 #include <vector>
 
-#include "fit/fit_task.hpp"
 #include "model/weights.hpp"
 #include "sparsetrain/trainer.hpp"
 
@@ -31,7 +30,7 @@ struct StartingPoint {
   bool has_result_of(const std::shared_ptr<const Checkpoint>& finished) const;
 
   Network network;
-  FitSettings settings;  ///< those that decide the starting weights, beside the seed
+  std::string init_fingerprint;  ///< or "none"
   std::shared_ptr<const WeightSource> weights;
 
   /// The `init` file, if it is a checkpoint. The weights then have its moments too.

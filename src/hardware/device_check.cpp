@@ -5,9 +5,9 @@
 
 #include "backend/cpu/cpu_devices.hpp"
 #include "base/errors.hpp"
-#include "dataset/candidates.hpp"
 #include "engine/data_parallel_engine.hpp"
 #include "kernels/math/row_sums.hpp"
+#include "sparse/candidates.hpp"
 #include "sparse/reorder.hpp"
 #include "sparse/row_order.hpp"
 

@@ -88,10 +88,8 @@ void Hardware::try_gpus(const std::function<void()>& work) {
 
 double Hardware::replica_bytes(const EnginePlan& plan) const {
   const Network& network = plan.network;
-  const bool fuses_updates =
-      !plan.training || (gpus_.empty() && !plan.training->measures(precision_));
   double bytes = ReplicaMemory::bytes_needed(network, plan.training, first_shard(), plan.placement,
-                                             plan.batches, fuses_updates);
+                                             precision_, plan.batches, gpus_.empty());
   if (!plan.training) return bytes;
   // Two prepared batches with the scratch to sort one and, on a GPU, sums for its columns.
   const auto width = static_cast<double>(network.width(0));

@@ -8,6 +8,7 @@
 #include "encoding/id_list.hpp"
 #include "io/labels.hpp"
 #include "sparse/sparse_matrix.hpp"
+#include "sparsetrain/errors.hpp"
 
 namespace sparsetrain {
 
@@ -49,12 +50,24 @@ struct FileContents {
 
   std::optional<int> index_base{};  ///< For LIBSVM text: what was taken from each index.
   bool is_hashed = false;
-  bool states_width = true;           ///< False where the largest index alone sets it.
-  bool is_dense = false;              ///< The file spells out its zeros.
-  bool states_base = false;           ///< A header or a comment gives the index base.
-  bool skipped_spaces = false;        ///< Lines of one space were taken as blank, and not as rows.
-  bool has_hashed_positions = false;  ///< --hash-features was applied to its column numbers.
+  bool states_width = true;         ///< False where the largest index alone sets it.
+  bool is_dense = false;            ///< The file spells out its zeros.
+  bool states_base = false;         ///< A header or a comment gives the index base.
+  bool skipped_spaces = false;      ///< Lines of one space were taken as blank, and not as rows.
+  bool has_hashed_columns = false;  ///< --hash-features was applied after reading.
   Index cut_line = 0;  ///< The last of LIBSVM text, if it has no line end. Otherwise 0.
+};
+
+/// Text that cannot be features, such as a single column, but which read_text_labels() may take.
+class NotFeatures : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// What is known of the data whose labels are read.
+struct LabelledRows {
+  std::optional<Index> count{};  ///< It tells whether the first of a column of names is a header.
+  bool have_ids = false;         ///< Then the first of several fields is a row's id.
 };
 
 std::string cut_line_warning(const std::string& file, Index line);

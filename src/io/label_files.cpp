@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/bytes.hpp"
 #include "base/errors.hpp"
 #include "base/utf8.hpp"
-#include "io/bytes/zip_archive.hpp"
 #include "io/formats/dense_npy.hpp"
-#include "io/formats/sparse_npz.hpp"
 #include "io/no_rows.hpp"
 
 namespace sparsetrain {
@@ -31,22 +30,6 @@ Labels read_npy_numbers(NpyReader& array, const Pieces<Labels>& pieces) {
   }
 }
 
-Labels read_npy_labels(NpyReader array, const Pieces<Labels>& pieces) {
-  const std::vector<Index>& shape = array.shape();
-  if (!shape.empty()) require_rows(array.name(), shape.front(), array.shape_text());
-  if (shape.empty() || shape.size() > 2 || array.count() == 0 ||
-      std::max(shape.front(), shape.back()) > kLargestDimension ||
-      (array.holds_text() && array.count() != shape.front())) {
-    refuse_file(array.name(), "its shape is {}. Save labels of shape (rows,){}.",
-                array.shape_text(), array.holds_text() ? "" : " or (rows, outputs)");
-  }
-  if (array.holds_text()) {
-    return named_labels(array.name(), array.count(), [&](Index) { return array.read_text(); });
-  }
-  if (array.count() == shape.front()) return read_npy_numbers(array, pieces);
-  return {.file = array.name(), .matrix = std::make_shared<SparseMatrix>(read_dense_rows(array))};
-}
-
 /// Bytes that are not UTF-8 are taken as Latin-1.
 std::u32string code_points(std::string_view text) {
   std::u32string points;
@@ -60,29 +43,31 @@ std::u32string code_points(std::string_view text) {
   return points;
 }
 
-void write_npy_names(ByteSink& sink, const Labels& labels) {
+void write_npy_names(ByteSink& sink, const RowsToWrite& rows, const IdList& classes) {
   std::vector<std::u32string> names;
   std::size_t longest = 1;
-  for (Index i = 0; i < labels.names->size(); ++i) {
-    longest = std::max(longest, names.emplace_back(code_points((*labels.names)[i])).size());
-  }
-  sink.append(npy_header(fmt::format("<U{}", longest), {labels.rows()}));
+  for (Index i = 0; i < classes.size(); ++i)
+    longest = std::max(longest, names.emplace_back(code_points(classes[i])).size());
+  sink.append(npy_header(fmt::format("<U{}", longest), {rows.rows}));
   std::u32string piece;
-  for (const long double number : labels.numbers) {
-    const std::size_t end = piece.size() + longest;
-    if (!std::isnan(number)) piece += names[static_cast<Index>(number)];
-    piece.resize(end);
-    if (end > 1 << 16)
-      sink.append(std::as_bytes(std::span<const char32_t>(std::exchange(piece, {}))));
-  }
-  sink.append(std::as_bytes(std::span(piece)));
+  rows.for_each([&](const RowsToWrite::Chunk& chunk, Index) {
+    for (const long double number : chunk.labels->numbers) {
+      const std::size_t end = piece.size() + longest;
+      if (!std::isnan(number)) piece += names[static_cast<Index>(number)];
+      piece.resize(end);
+      if (end > 1 << 16) sink.append(bytes_in(std::exchange(piece, {})));
+    }
+  });
+  sink.append(bytes_in(piece));
 }
 
 template <class T>
-void write_npy_numbers(ByteSink& sink, const Labels& labels, std::string_view type) {
-  const std::vector<T> numbers(labels.numbers.begin(), labels.numbers.end());
-  sink.append(npy_header(type, {labels.rows()}));
-  sink.append(std::as_bytes(std::span(numbers)));
+void write_npy_numbers(ByteSink& sink, const RowsToWrite& rows, std::string_view type) {
+  sink.append(npy_header(type, {rows.rows}));
+  rows.for_each([&](const RowsToWrite::Chunk& chunk, Index) {
+    sink.append(
+        bytes_in(std::vector<T>(chunk.labels->numbers.begin(), chunk.labels->numbers.end())));
+  });
 }
 
 }  // namespace
@@ -127,44 +112,34 @@ Labels without_lone_column(Labels labels) {
   return labels;
 }
 
-Labels read_labels(const std::filesystem::path& path, const LabelledRows& rows,
-                   const Pieces<Labels>& pieces) {
-  ByteSource source = open_bytes(path);
-  if (source.starts_with(kNpyMagic)) return read_npy_labels(NpyReader(std::move(source)), pieces);
-  if (source.starts_with(kZipMagic)) {
-    const auto as_labels = [&](FileContents file) {
-      return without_lone_column({.file = path.string(),
-                                  .matrix = std::make_shared<SparseMatrix>(std::move(file.matrix)),
-                                  .saved_sparse = true});
-    };
-    const auto take = [&](FileContents file) { pieces.take(as_labels(std::move(file))); };
-    return as_labels(read_npz(std::move(source), {pieces.bytes, take}));
+Labels read_npy_labels(ByteSource source, const Pieces<Labels>& pieces) {
+  NpyReader array(std::move(source));
+  const std::vector<Index>& shape = array.shape();
+  if (!shape.empty()) require_rows(array.name(), shape.front(), array.shape_text());
+  if (shape.empty() || shape.size() > 2 || array.count() == 0 ||
+      std::max(shape.front(), shape.back()) > kLargestDimension ||
+      (array.holds_text() && array.count() != shape.front())) {
+    refuse_file(array.name(), "its shape is {}. Save labels of shape (rows,){}.",
+                array.shape_text(), array.holds_text() ? "" : " or (rows, outputs)");
   }
-  const auto as_labels = [](Labels labels) {
-    labels.could_be_lists = !labels.matrix;
-    return without_lone_column(std::move(labels));
-  };
-  const auto take = [&](Labels labels) { pieces.take(as_labels(std::move(labels))); };
-  return as_labels(read_text_labels(source, rows, TextSplit::into_pieces(pieces.bytes), take));
+  if (array.holds_text()) {
+    return named_labels(array.name(), array.count(), [&](Index) { return array.read_text(); });
+  }
+  if (array.count() == shape.front()) return read_npy_numbers(array, pieces);
+  return {.file = array.name(), .matrix = std::make_shared<SparseMatrix>(read_dense_rows(array))};
 }
 
-void write_npy_labels(const std::filesystem::path& path, const Labels& labels) {
-  if (labels.matrix) return write_dense_npy(path, *labels.matrix);
+void write_npy_labels(ByteSink& sink, const RowsToWrite& rows) {
+  const std::shared_ptr<const Labels> first = rows.read(0).labels;
+  if (first->matrix) return write_dense_npy(sink, rows);
+  if (first->names) return write_npy_names(sink, rows, *first->names);
   const auto are_whole = [&](long double least, long double end) {
-    return std::ranges::all_of(
-        labels.numbers, [&](long double x) { return x == std::floor(x) && x >= least && x < end; });
+    return !rows.any_label(
+        [&](long double x) { return x != std::floor(x) || x < least || x >= end; });
   };
-  ByteSink sink(path);
-  if (labels.names) {
-    write_npy_names(sink, labels);
-  } else if (are_whole(-0x1p63L, 0x1p63L)) {
-    write_npy_numbers<std::int64_t>(sink, labels, "<i8");
-  } else if (are_whole(0, 0x1p64L)) {
-    write_npy_numbers<std::uint64_t>(sink, labels, "<u8");
-  } else {
-    write_npy_numbers<double>(sink, labels, "<f8");
-  }
-  sink.commit();
+  if (are_whole(-0x1p63L, 0x1p63L)) return write_npy_numbers<std::int64_t>(sink, rows, "<i8");
+  if (are_whole(0, 0x1p64L)) return write_npy_numbers<std::uint64_t>(sink, rows, "<u8");
+  write_npy_numbers<double>(sink, rows, "<f8");
 }
 
 }  // namespace sparsetrain

@@ -1,15 +1,10 @@
 #pragma once
 
-#include <filesystem>
 #include <functional>
 
-#include "io/formats/text_files.hpp"
+#include "io/formats.hpp"
 
 namespace sparsetrain {
-
-/// Reads any format, which the file's contents tell.
-Labels read_labels(const std::filesystem::path& path, const LabelledRows& rows = {},
-                   const Pieces<Labels>& pieces = {});
 
 /// Throws an InputError if one of their numbers is infinite.
 void require_no_infinity(const Labels& labels);
@@ -21,7 +16,8 @@ Labels named_labels(const std::string& file, Index rows,
 /// A matrix of one column that is neither a list nor an item becomes a number for each row.
 Labels without_lone_column(Labels labels);
 
-/// Writes a .npy array, atomically: of names, of numbers, or a matrix with its zeros.
-void write_npy_labels(const std::filesystem::path& path, const Labels& labels);
+// A .npy array of names, of numbers, or a matrix with its zeros.
+Labels read_npy_labels(ByteSource source, const Pieces<Labels>& pieces);
+void write_npy_labels(ByteSink& sink, const RowsToWrite& rows);
 
 }  // namespace sparsetrain

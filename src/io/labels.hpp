@@ -10,7 +10,6 @@
 #include "base/utf8.hpp"
 #include "encoding/id_list.hpp"
 #include "sparse/sparse_matrix.hpp"
-#include "sparsetrain/schema.hpp"
 
 namespace sparsetrain {
 
@@ -46,8 +45,6 @@ struct Labels {
   /// files that have names, those are names too.
   std::vector<std::pair<long double, std::string>> spellings{};
 
-  Index digested_rows = 0;  ///< where `numbers` only has each of so many rows' once
-
   Index rows() const { return matrix ? matrix->rows : numbers.size(); }
 
   std::string column_id(Index column) const;  ///< or else its number
@@ -56,20 +53,8 @@ struct Labels {
   std::string row_name(Index row) const;
 };
 
-struct TaskChoice {
-  Task task = Task::kMulticlass;
-  std::string reason{};  ///< Where another task is conceivable: why this one, and how to change it.
-  bool forced = false;
-};
-
-TaskChoice choose_task(const Labels& labels, std::optional<Task> forced);
-
-/// Throws an InputError unless the labels can train a model for the task.
-Schema schema_for(const Labels& labels, const TaskChoice& choice, Index features,
-                  bool may_lack_classes = false);
-
-/// Throws an InputError if a row has no label.
-void require_every_label(const Labels& labels);
+/// The text of an InputError on the first row that has no label. Empty if all have one.
+std::string missing_label_message(const Labels& labels);
 
 /// Labels that could_be_lists as a matrix, in which a row with no label is empty. Nothing for
 /// others, and for numbers that cannot be columns.
@@ -84,8 +69,8 @@ std::string class_name(const Labels& labels, long double number);
 /// The same text for 3, 3.0 and -0.0 + 3 whatever their type was, so that files can be matched.
 std::string class_name(long double number);
 
-/// Ascending, and without NaN.
-std::vector<long double> distinct_numbers(const Labels& labels);
+/// Ascending, and without NaN. With a small `limit`, only so many of the first.
+std::vector<long double> distinct_numbers(const Labels& labels, Index limit = kLargestDimension);
 
 /// Finds classes by name and, where that fails, as numbers: class 1 under "1.0" too.
 class ClassPositions {
@@ -103,12 +88,5 @@ class ClassPositions {
 bool is_share(long double number);  ///< from 0 to 1
 
 bool is_column_number(long double number);
-bool are_probabilities(std::span<const float> values);  ///< one for each class
-
-bool has_only_ones(const SparseMatrix& matrix);
-bool is_one_hot(const SparseMatrix& matrix);
-
-/// The first row that is not a probability for each class, if there is one.
-std::optional<Index> first_improper_row(const SparseMatrix& matrix);
 
 }  // namespace sparsetrain

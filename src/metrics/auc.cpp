@@ -4,7 +4,7 @@
 #include <cmath>
 #include <functional>
 
-#include "dataset/targets.hpp"
+#include "sparse/remap.hpp"
 #include "sparse/reorder.hpp"
 
 namespace sparsetrain {

@@ -1,13 +1,10 @@
 #pragma once
 
-#include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "dataset/rows.hpp"
-#include "engine/data_parallel_engine.hpp"
+#include "kernels/math/objective.hpp"
 #include "sparsetrain/scores.hpp"
 
 namespace sparsetrain {
@@ -25,7 +22,7 @@ class Metrics {
 
   /// With no names, the task's defaults. Repeats count once. Throws an InputError for a name that
   /// is unknown or does not suit the network.
-  Metrics(std::vector<std::string> names, const Network& network);
+  Metrics(std::vector<std::string> names, Task task, Loss loss);
 
   const std::vector<std::string>& names() const { return names_; }
 
@@ -41,14 +38,12 @@ class Metrics {
   /// The loss and the tallied metrics.
   Scores of(const LossStats& stats) const;
 
-  /// The loss and all metrics. Rankings leave out what a row has seen or, with `excludes_features`,
-  /// its features. Throws Interrupted.
-  Scores evaluate(DataParallelEngine& engine, const Rows& rows, bool excludes_features,
-                  const Interrupt& interrupt = nullptr) const;
+  /// Those that need a look at each row's logits.
+  std::vector<Metric> beyond_stats() const;
+  Index longest_list() const;
 
  private:
   bool is_in_stats(const Metric& metric) const;
-  Index longest_list() const;
 
   std::vector<std::string> names_;
   std::vector<Metric> metrics_;

@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "base/errors.hpp"
+#include "base/utf8.hpp"
 #include "encoding/id_list.hpp"
 #include "sparsetrain/names.hpp"
 
@@ -135,5 +136,29 @@ void Network::validate() const {
 }
 
 Loss default_loss(Task task) { return losses_for(task).front(); }
+
+void require_items_in_and_out(const Network& network) {
+  if (network.has_items_in_and_out()) return;
+  const Encoding& encoding = network.encoding;
+  if (encoding.feature_ids || encoding.output_ids || encoding.hashing != Hashing::kNone) {
+    refuse(
+        "--exclude-seen needs features and outputs that are the same items, and the model's are "
+        "not. Train without --hash-features, with --task multilabel, on labels that are triplets "
+        "of the data's items.");
+  }
+  if (network.features != network.outputs()) {
+    refuse(
+        "--exclude-seen needs a feature and an output for each item, but the model has {} features "
+        "and {} outputs. Train on labels with the columns of the data.",
+        network.features, network.outputs());
+  }
+  for (Index output = 0; output < std::ssize(network.classes); ++output) {
+    if (network.classes[output] == std::to_string(output)) continue;
+    refuse(
+        "--exclude-seen needs classes that are numbered as the features are, from 0, but output {} "
+        "is class {}. Train on labels with the columns of the data.",
+        output, shown_name(network.classes[output]));
+  }
+}
 
 }  // namespace sparsetrain

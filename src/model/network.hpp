@@ -63,6 +63,7 @@ struct Network {
   Schema schema() const {
     return {features, task, classes, label_columns, std::make_shared<Encoding>(encoding), metadata};
   }
+  InputSpec input() const { return {schema(), loss, normalize_rows}; }
   bool has_classes() const { return task == Task::kBinary || task == Task::kMulticlass; }
   int layers() const { return static_cast<int>(hidden.size()) + 1; }
   Index outputs() const;
@@ -85,6 +86,9 @@ struct Network {
   /// Throws an InputError unless this describes a network that can be built.
   void validate() const;
 };
+
+/// Throws an InputError unless feature j and output j stand for one item, as --exclude-seen needs.
+void require_items_in_and_out(const Network& network);
 
 Loss default_loss(Task task);
 

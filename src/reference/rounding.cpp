@@ -76,15 +76,16 @@ Discrepancy discrepancy(int layer, const char* name, const Matrix& actual, const
 class Comparison {
  public:
   Comparison(const Probe& probe, const Network& network, const WeightSource& weights,
-             const Batches& batch, const TrainConfig& training, Precision precision)
+             const Batches& batch, std::uint64_t seed, const ObjectiveOptions& objective,
+             Precision precision)
       : probe_(probe),
         network_(network),
         precision_(precision),
         parameters_(read_tensors(network, weights)),
         trace_(network, parameters_, batch.examples, batch.order,
-               {.seed = training.seed,
-                .smoothing = training.objective.label_smoothing,
-                .negative_rate = training.objective.negative_rate,
+               {.seed = seed,
+                .smoothing = objective.label_smoothing,
+                .negative_rate = objective.negative_rate,
                 .weights_and_outputs = precision}),
         input_sizes_(trace_.inputs),
         kept_(network.layers()) {
@@ -287,8 +288,9 @@ class Comparison {
 }  // namespace
 
 DeviceParity compare(const Probe& probe, const Network& network, const WeightSource& weights,
-                     const Batches& batch, const TrainConfig& training, Precision precision) {
-  return Comparison(probe, network, weights, batch, training, precision).verdict();
+                     const Batches& batch, std::uint64_t seed, const ObjectiveOptions& objective,
+                     Precision precision) {
+  return Comparison(probe, network, weights, batch, seed, objective, precision).verdict();
 }
 
 }  // namespace sparsetrain::reference

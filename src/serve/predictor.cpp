@@ -4,10 +4,6 @@
 
 namespace sparsetrain {
 
-struct Predictor::State : serve::Scorer {
-  using Scorer::Scorer;
-};
-
 struct Workspace::State : serve::Scratch {};
 
 Workspace::Workspace() noexcept = default;

@@ -39,16 +39,19 @@ Scorer::Scorer(const TensorFile& file, const OpenOptions& options)
     : Scorer(file, record_to_serve(file), options) {}
 
 Scorer::Scorer(const TensorFile& file, const ModelRecord& record, const OpenOptions& options)
-    : file_(file.name()),
-      weights_(file, record, options),
-      reader_(record.network),
-      schema_(record.network.schema()),
-      output_names_(names_of_outputs(record.network)),
-      activation_(record.network.activation),
-      objective_{.loss = record.network.loss},
-      transposed_(record.network.last_layer_transposed),
-      ranks_its_features_(record.network.has_items_in_and_out()) {
-  for (const Index width : record.network.hidden) widest_hidden_ = std::max(widest_hidden_, width);
+    : Scorer(file.name(), record.network, {file, record, options}) {}
+
+Scorer::Scorer(std::string name, const Network& network, ServedWeights weights)
+    : file_(std::move(name)),
+      weights_(std::move(weights)),
+      reader_(network),
+      schema_(network.schema()),
+      output_names_(names_of_outputs(network)),
+      activation_(network.activation),
+      objective_{.loss = network.loss},
+      transposed_(network.last_layer_transposed),
+      ranks_its_features_(network.has_items_in_and_out()) {
+  for (const Index width : network.hidden) widest_hidden_ = std::max(widest_hidden_, width);
 }
 
 std::string_view Scorer::output_name(Index output) const {

@@ -26,6 +26,7 @@ struct Scratch {
 class Scorer {
  public:
   Scorer(const std::filesystem::path& path, const OpenOptions& options);
+  Scorer(std::string name, const Network& network, ServedWeights weights);
 
   const Schema& schema() const { return schema_; }
   Index outputs() const { return last_layer().outputs; }
@@ -78,3 +79,7 @@ class Scorer {
 };
 
 }  // namespace sparsetrain::serve
+
+struct sparsetrain::Predictor::State : sparsetrain::serve::Scorer {
+  using Scorer::Scorer;
+};

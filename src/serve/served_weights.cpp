@@ -40,23 +40,32 @@ ServedWeights::ServedWeights(const TensorFile& file, const ModelRecord& record,
                    "Map the file, or use a machine with more memory.");
   }
 
-  for (int layer = 0; layer < network.layers(); ++layer) {
-    layers_.push_back({.inputs = network.inputs(layer), .outputs = network.width(layer)});
-  }
-  constexpr std::array kByRole{&Layer::weights, &Layer::bias,  &Layer::gamma,
-                               &Layer::beta,    &Layer::means, &Layer::variances};
   Checksum checksum;
   for (const Tensor& tensor : tensors) {
-    const float* values = options.map ? find_mapped(file, tensor) : copy(file, tensor);
-    layers_[tensor.layer].*kByRole[static_cast<int>(tensor.role)] = values;
+    const float* values =
+        options.map ? find_mapped(file, tensor) : copy(StoredTensors(file), tensor);
+    place(network, tensor, values);
     if (verify) check_served(file, tensor, values, checksum);
   }
   if (verify) record.verify(file.name(), checksum);
 }
 
-const float* ServedWeights::copy(const TensorFile& file, const Tensor& tensor) {
+ServedWeights::ServedWeights(const Network& network, const WeightSource& weights) {
+  for (const Tensor& tensor : network.tensors()) place(network, tensor, copy(weights, tensor));
+}
+
+void ServedWeights::place(const Network& network, const Tensor& tensor, const float* values) {
+  constexpr std::array kByRole{&Layer::weights, &Layer::bias,  &Layer::gamma,
+                               &Layer::beta,    &Layer::means, &Layer::variances};
+  if (tensor.is_matrix())
+    layers_.push_back(
+        {.inputs = network.inputs(tensor.layer), .outputs = network.width(tensor.layer)});
+  layers_.back().*kByRole[static_cast<int>(tensor.role)] = values;
+}
+
+const float* ServedWeights::copy(const WeightSource& weights, const Tensor& tensor) {
   Array<float>& values = copies_.emplace_back(tensor.size());
-  StoredTensors(file).read(tensor, 0, values);
+  weights.read(tensor, 0, values);
   return values.data();
 }
 

@@ -15,11 +15,13 @@ class ServedWeights {
  public:
   /// Throws an InputError.
   ServedWeights(const TensorFile& file, const ModelRecord& record, const OpenOptions& options);
+  ServedWeights(const Network& network, const WeightSource& weights);
 
   const std::vector<Layer>& layers() const { return layers_; }
 
  private:
-  const float* copy(const TensorFile& file, const Tensor& tensor);
+  void place(const Network& network, const Tensor& tensor, const float* values);
+  const float* copy(const WeightSource& weights, const Tensor& tensor);
   const float* find_mapped(const TensorFile& file, const Tensor& tensor) const;
 
   std::vector<Array<float>> copies_;

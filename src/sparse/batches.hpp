@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "base/arithmetic.hpp"
@@ -19,6 +20,19 @@ struct Examples {
 
   std::span<const float> weights{};     ///< [rows] of each row's loss; empty for all 1
   std::span<const float> row_scales{};  ///< [rows] of each row's features; empty for all 1
+
+  // If not 0, the array never changes under this number, so a device can keep its copy.
+  std::uint64_t weights_identity = 0;
+  std::uint64_t scales_identity = 0;
+};
+
+/// Some of the examples' rows, in the order in which they are taken.
+struct Rows {
+  Examples examples{};
+  std::span<const std::int32_t> order{};
+  const SparseMatrix* seen = nullptr;  ///< for each row, the outputs that rankings leave out
+
+  Index count() const { return std::ssize(order); }
 };
 
 /// Some examples, in the order in which they are taken, cut into global batches. The last batch
@@ -37,6 +51,7 @@ struct Batches {
   /// If not 0, most_nonzeros() of these batches or of more that they are part of. cuSPARSE pads
   /// each batch to that count, so with this its bits do not depend on where an epoch is cut.
   Index known_most_nonzeros = 0;
+  std::optional<Index> known_most_targets{};  ///< the same of the targets
 
   Index count() const { return divide_up(std::ssize(order), batch_size); }
 
@@ -49,7 +64,8 @@ struct Batches {
         batch_size,
         candidates.subspan(batches.begin * candidates_a_batch, batches.size() * candidates_a_batch),
         candidates_a_batch,
-        known_most_nonzeros};
+        known_most_nonzeros,
+        known_most_targets};
   }
 
   std::span<const std::int32_t> rows(Index batch) const {
@@ -62,13 +78,21 @@ struct Batches {
     Index most = 0;
     for (Index batch = 0; batch < count(); ++batch) {
       Index total = 0;
-      for (const std::int32_t row : rows(batch)) total += matrix.row(row).size();
+      const Range places = piece(std::ssize(order), batch_size, batch);
+      for (Index i = places.begin; i < places.end; ++i) {
+        if (i + 32 < std::ssize(order)) __builtin_prefetch(&matrix.offsets[order[i + 32]]);
+        total += matrix.row(order[i]).size();
+      }
       most = std::max(most, total);
     }
     return most;
   }
   Index most_nonzeros() const {
     return known_most_nonzeros > 0 ? known_most_nonzeros : most_nonzeros(*examples.features);
+  }
+  Index most_targets() const {
+    if (known_most_targets) return *known_most_targets;
+    return examples.targets == nullptr ? 0 : most_nonzeros(*examples.targets);
   }
 };
 

@@ -1,7 +1,6 @@
 #include "sparse/remap.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <limits>
 
@@ -9,15 +8,6 @@
 #include "sparse/reorder.hpp"
 
 namespace sparsetrain {
-namespace {
-
-ColumnMap by_table(Index size, const std::function<std::int32_t(Index)>& place_of) {
-  std::vector<std::int32_t> places(size);
-  for (Index column = 0; column < size; ++column) places[column] = place_of(column);
-  return [places = std::move(places)](std::int32_t column) { return places[column]; };
-}
-
-}  // namespace
 
 Dropped move_columns(std::string_view file, SparseMatrix& matrix, Index columns,
                      const ColumnMap& map) {
@@ -35,8 +25,7 @@ Dropped move_columns(std::string_view file, SparseMatrix& matrix, Index columns,
   matrix.columns = columns;
   finish_matrix(file, matrix);
   std::ranges::sort(lost);
-  return {std::unique(lost.begin(), lost.end()) - lost.begin(), std::ssize(lost), kept,
-          lost.empty() ? 0 : lost.front()};
+  return {{lost.begin(), std::unique(lost.begin(), lost.end())}, std::ssize(lost), kept};
 }
 
 std::shared_ptr<const SparseMatrix> with_moved_columns(std::string_view file,
@@ -45,26 +34,9 @@ std::shared_ptr<const SparseMatrix> with_moved_columns(std::string_view file,
   require_memory_to_read(file, 8 * static_cast<double>(matrix.nonzeros() + matrix.rows),
                          "matching its columns");
   SparseMatrix copy = copy_of(matrix);
-  const Dropped lost = move_columns(file, copy, columns, map);
-  if (dropped != nullptr) *dropped = lost;
+  Dropped lost = move_columns(file, copy, columns, map);
+  if (dropped != nullptr) *dropped = std::move(lost);
   return std::make_shared<SparseMatrix>(std::move(copy));
-}
-
-ColumnMap by_id(const IdList& ids, const IdList& known) {
-  return by_table(ids.size(), [&](Index column) { return known.find(ids[column]); });
-}
-
-ColumnMap by_hash(const IdList* ids, Index columns, Index shift, bool hashes_spellings) {
-  if (ids != nullptr) {
-    return by_table(ids->size(), [&](Index column) {
-      const std::string_view id = (*ids)[column];
-      return hashed_column(hashes_spellings ? id : plain_id(id), columns);
-    });
-  }
-  return [=](std::int32_t column) {
-    const Index index = column + shift;
-    return index < 0 ? -1 : hashed_column(static_cast<std::uint64_t>(index), columns);
-  };
 }
 
 SparseMatrix take_rows(const SparseMatrix& matrix, std::span<const std::int32_t> rows) {
@@ -98,34 +70,18 @@ Array<float> unit_scales(const SparseMatrix& matrix) {
   return scales;
 }
 
+std::int32_t class_of(const SparseMatrix& targets, Index row) {
+  const Range range = targets.row(row);
+  if (range.size() == 0) return 0;
+  const float* values = targets.values.data();
+  if (targets.columns == 1) return values[range.begin] > 0.5F ? 1 : 0;
+  return targets.indices[std::max_element(values + range.begin, values + range.end) - values];
+}
+
 bool are_equal(const SparseMatrix& a, const SparseMatrix& b) {
+  if (&a == &b) return true;
   return a.columns == b.columns && std::ranges::equal(a.offsets, b.offsets) &&
          std::ranges::equal(a.indices, b.indices) && std::ranges::equal(a.values, b.values);
-}
-
-std::shared_ptr<const IdList> extended(std::shared_ptr<const IdList> ids, const IdList* more) {
-  if (!ids || more == nullptr || count_known(*more, *ids) == more->size()) return ids;
-  auto all = std::make_shared<IdList>(*ids);
-  for (Index i = 0; i < more->size(); ++i) all->add_id((*more)[i]);
-  return all;
-}
-
-Index count_known(const IdList& ids, const IdList& known) {
-  if (&ids == &known) return ids.size();
-  Index count = 0;
-  for (Index i = 0; i < ids.size(); ++i) count += known.find(ids[i]) >= 0 ? 1 : 0;
-  return count;
-}
-
-std::vector<Index> as_whole_numbers(const IdList& ids) {
-  std::vector<Index> numbers;
-  for (Index i = 0; i < ids.size(); ++i) {
-    const std::string_view id = plain_id(ids[i]);
-    Index number = -1;
-    if (std::from_chars(id.begin(), id.end(), number).ptr != id.end() || number < 0) return {};
-    numbers.push_back(number);
-  }
-  return numbers;
 }
 
 }  // namespace sparsetrain

@@ -1,6 +1,7 @@
 #include "sparse/row_order.hpp"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "kernels/math/random_keys.hpp"
@@ -20,39 +21,16 @@ Array<std::int32_t> all_rows(Index rows) {
 
 // std::shuffle may differ between standard libraries.
 void shuffle_rows(std::span<std::int32_t> rows, std::uint64_t key) {
-  for (Index i = std::ssize(rows) - 1; i > 0; --i) {
-    std::swap(rows[i], rows[draw_below(key, i, i + 1)]);
+  // Each draw is made some swaps early, so that its row is in the cache by its turn.
+  constexpr Index kAhead = 32;
+  std::array<Index, kAhead> draws{};
+  for (Index i = std::ssize(rows) - 1; i + kAhead > 0; --i) {
+    Index& draw = draws[(i + kAhead) % kAhead];
+    if (i + kAhead < std::ssize(rows)) std::swap(rows[i + kAhead], rows[draw]);
+    if (i <= 0) continue;
+    draw = draw_below(key, i, i + 1);
+    __builtin_prefetch(&rows[draw], 1);
   }
-}
-
-SplitRule::SplitRule(Index rows, double fraction, bool at_random, std::uint64_t seed)
-    : rows_(rows),
-      training_(static_cast<Index>(static_cast<double>(rows) * (1 - fraction))),
-      at_random_(at_random),
-      key_(stream_key(seed, Stream::kSplit)) {}
-
-RowSplit SplitRule::apply(Range rows, Index kept_before) const {
-  const Index wanted = training_ - kept_before;
-  RowSplit split{Array<std::int32_t>(std::min(rows.size(), wanted)),
-                 Array<std::int32_t>(std::min(rows.size(), rows_ - rows.begin - wanted))};
-  Index kept = 0;
-  for (std::int32_t i = 0; i < rows.size(); ++i) {
-    // Keeping a row with probability (still wanted) / (still to come) makes every subset as likely.
-    const Index row = rows.begin + i;
-    const Index draw = at_random_ ? draw_below(key_, row, rows_ - row) : 0;
-    if (draw < wanted - kept) {
-      split.training[kept++] = i;
-    } else {
-      split.validation[i - kept] = i;
-    }
-  }
-  split.training.truncate(kept);
-  split.validation.truncate(rows.size() - kept);
-  return split;
-}
-
-RowSplit split_rows(Index rows, double fraction, bool at_random, std::uint64_t seed) {
-  return SplitRule(rows, fraction, at_random, seed).apply({0, rows}, 0);
 }
 
 }  // namespace sparsetrain

@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "dataset/dataset_contents.hpp"
+#include "dataset/dataset_info.hpp"
 #include "model/model_file.hpp"
 #include "sparsetrain/sparsetrain.hpp"
 #include "tests/support/problem.hpp"
@@ -21,12 +21,8 @@ class Api : public ::testing::Test {
   }
 
   static Dataset random_rows() {
-    Problem problem({.rows = 300, .features = 2000});
-    const auto shared = [](SparseMatrix& matrix) {
-      return std::make_shared<const SparseMatrix>(std::move(matrix));
-    };
-    return Dataset(std::make_shared<Dataset::Contents>(Dataset::Contents{
-        "rows", shared(problem.features), Labels{"labels", {}, shared(problem.targets)}}));
+    const Problem problem({.rows = 300, .features = 2000});
+    return dataset_of(problem.features, &problem.targets);
   }
 
   /// Asks for an interruption once `period` more steps are done.

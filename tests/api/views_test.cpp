@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "dataset/dataset_contents.hpp"
+#include "dataset/dataset_info.hpp"
 #include "model/model_file.hpp"
 #include "sparse/remap.hpp"
 #include "sparsetrain/eigen.hpp"
@@ -18,6 +18,8 @@ namespace {
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+
+Chunk chunk_of(const Dataset& data) { return data.contents().source->read(0, Need::kAll); }
 
 class Views : public ::testing::Test {
  protected:
@@ -55,7 +57,7 @@ class Views : public ::testing::Test {
 
 TEST_F(Views, SortedFloatRowsAreNotCopied) {
   const Dataset data = labelled({10, 30});
-  const SparseMatrix& seen = *data.contents().features;
+  const SparseMatrix& seen = *chunk_of(data).features;
   EXPECT_EQ(seen.indices.data(), &x.indices[x.offsets[10]]);
   EXPECT_EQ(seen.values.data(), &x.values[x.offsets[10]]);
   EXPECT_EQ(data.nonzeros(), x.offsets[30] - x.offsets[10]);
@@ -67,13 +69,13 @@ TEST_F(Views, DisorderIsMendedInACopy) {
   static constexpr std::array<std::int32_t, 6> kIndices{4, 1, 4, 2, 0, 0};
   static constexpr std::array<float, 6> kValues{1, 2, 3, 0, 5, -5};
   const Dataset data = view_dataset({5, kOffsets, kIndices, kValues});
-  const SparseMatrix& seen = *data.contents().features;
+  const SparseMatrix& seen = *chunk_of(data).features;
   EXPECT_THAT(std::span(seen.offsets), ElementsAre(0, 2, 2, 2));
   EXPECT_THAT(seen.columns_of(0), ElementsAre(1, 4));
   EXPECT_THAT(seen.values_of(0), ElementsAre(2, 4));
 
   const Dataset counts = view_dataset({5, kOffsets, kIndices});
-  EXPECT_THAT(counts.contents().features->values_of(0), ElementsAre(1, 1, 2));
+  EXPECT_THAT(chunk_of(counts).features->values_of(0), ElementsAre(1, 1, 2));
 }
 
 TEST_F(Views, EigenMatricesOfEveryLayoutAgree) {
@@ -83,11 +85,11 @@ TEST_F(Views, EigenMatricesOfEveryLayoutAgree) {
       by_rows.insert(row, x.indices[k]) = x.values[k];
     }
   }
-  const auto is_x = [&](const Dataset& data) { return are_equal(*data.contents().features, x); };
+  const auto is_x = [&](const Dataset& data) { return are_equal(*chunk_of(data).features, x); };
   ASSERT_FALSE(by_rows.isCompressed());
   EXPECT_TRUE(is_x(view_dataset(by_rows)));
   by_rows.makeCompressed();
-  EXPECT_EQ(view_dataset(by_rows).contents().features->values.data(), by_rows.valuePtr());
+  EXPECT_EQ(chunk_of(view_dataset(by_rows)).features->values.data(), by_rows.valuePtr());
   EXPECT_TRUE(is_x(view_dataset(by_rows)));
   EXPECT_EQ(view_dataset(by_rows.middleRows(10, 20)).nonzeros(), x.offsets[30] - x.offsets[10]);
   const Dataset outlives = view_dataset(Eigen::SparseMatrix<float>(by_rows));
@@ -105,9 +107,9 @@ TEST_F(Views, LabelsOfEveryKindGiveTheirTask) {
   EXPECT_EQ(view_dataset(three, std::span(amounts).first(3)).schema().task, Task::kRegression);
   const Dataset pairs = view_dataset(three, DenseView{2, amounts});
   EXPECT_EQ(pairs.schema().label_columns, 2);
-  EXPECT_THAT(pairs.contents().required_labels().matrix->values_of(1), ElementsAre(-3));
+  EXPECT_THAT(chunk_of(pairs).labels->matrix->values_of(1), ElementsAre(-3));
   const Dataset histories = view_dataset(three, three, {.task = Task::kMultilabel});
-  EXPECT_EQ(histories.contents().required_labels().matrix, histories.contents().features);
+  EXPECT_EQ(chunk_of(histories).labels->matrix, chunk_of(histories).features);
 }
 
 TEST_F(Views, FaultsAreNamed) {
@@ -213,6 +215,32 @@ TEST_F(Views, TheOptimizersHistoryStaysShortAndChangesOnlyTheRounding) {
   dense.fit(rows, fit);
   EXPECT_THAT(weights_of(online),
               ::testing::Pointwise(::testing::FloatNear(1e-3), weights_of(dense)));
+}
+
+TEST_F(Views, ATrainerScoresAsItsSavedModelDoesAndIsUnchangedByThat) {
+  TrainerOptions sampled = options;
+  sampled.objective.sampled_softmax = 1;
+  const Dataset rows = labelled({0, 60});
+  for (const TrainerOptions& each : {options, sampled}) {
+    Trainer trainer(schema, each);
+    Trainer unasked(schema, each);
+    for (const Range part : {Range{0, 0}, Range{0, 30}, Range{30, 60}}) {
+      if (part.size() > 0) {
+        EXPECT_EQ(trainer.update(labelled(part), 5).loss, unasked.update(labelled(part), 5).loss);
+      }
+      trainer.save(path);
+      const std::vector<float> expected = Model::open(path).predict(rows).values;
+      EXPECT_THAT(trainer.predict(rows).values,
+                  ::testing::Pointwise(::testing::FloatNear(1e-6), expected));
+      EXPECT_EQ(trainer.model().predict(rows).values, expected);
+      std::vector<float> scores(3);
+      Workspace workspace;
+      trainer.predictor().scores({x.columns_of(1), x.values_of(1)}, scores, workspace);
+      EXPECT_THAT(scores, ::testing::Pointwise(::testing::FloatNear(1e-6),
+                                               std::vector(&expected[3], &expected[6])));
+    }
+    EXPECT_EQ(weights_of(trainer), weights_of(unasked));
+  }
 }
 
 TEST_F(Views, AnUpdateWithAnUndeclaredClassChangesNothing) {

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-import workloads
+from benchmarks.common import workloads
 from harness import report, shared, slow
 
 pytestmark = pytest.mark.unsanitized

@@ -38,7 +38,7 @@ def test_down_sampled_negatives_give_the_probabilities_of_the_whole_population()
     [
         ("--l2 0.01", "--penalize touched"),
         ("--l1 0.01", "--penalize touched"),
-        ("--optimizer nadam", "Nadam"),
+        ("--optimizer nadam", "nadam"),
         ("--beta2 0.95", "--beta2"),
         ("--l2 0.01 --penalize touched", None),
         ("--optimizer adamw --clip-norm 1 --precision fp16", None),

@@ -6,11 +6,12 @@
 #include <random>
 #include <ranges>
 
-#include "dataset/history_split.hpp"
+#include "dataset/splits.hpp"
 #include "dataset/targets.hpp"
 #include "sparse/batches.hpp"
 #include "sparse/reorder.hpp"
 #include "sparse/row_order.hpp"
+#include "tests/support/problem.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -50,10 +51,19 @@ TEST(Reorder, AgreesWithAnOrderedMapOnShortAndLongRows) {
   }
 }
 
+/// The training and the validation chunk.
+std::pair<Chunk, Chunk> sides_of(const Source& training) {
+  return {training->read(0, Need::kAll), training->held_out()->read(0, Need::kAll)};
+}
+
+Source all_of(const SparseMatrix& features, const SparseMatrix* targets = nullptr) {
+  return testing::source_of({{&features, targets}, all_rows(features.rows)});
+}
+
 TEST(RowOrder, ATailSplitKeepsTheFirstRows) {
-  const RowSplit split = split_rows(7, 0.3, false, 0);
-  EXPECT_THAT(listed(split.training), ElementsAre(0, 1, 2, 3));
-  EXPECT_THAT(listed(split.validation), ElementsAre(4, 5, 6));
+  const auto [training, validation] = sides_of(split_rows(*all_of({7, 1}), 0.3, false, 0));
+  EXPECT_THAT(listed(*training.order), ElementsAre(0, 1, 2, 3));
+  EXPECT_THAT(listed(*validation.order), ElementsAre(4, 5, 6));
 }
 
 TEST(RowOrder, EveryOrderAndEverySplitIsAsLikely) {
@@ -63,9 +73,11 @@ TEST(RowOrder, EveryOrderAndEverySplitIsAsLikely) {
     Array<std::int32_t> order = all_rows(3);
     shuffle_rows(order, seed);
     ++orders[listed(order)];
-    const RowSplit split = split_rows(4, 0.5, true, seed);
-    ASSERT_EQ(split.training[0] + split.training[1] + split.validation[0] + split.validation[1], 6);
-    ++splits[listed(split.validation)];
+    const auto [training, validation] = sides_of(split_rows(*all_of({4, 1}), 0.5, true, seed));
+    ASSERT_EQ((*training.order)[0] + (*training.order)[1] + (*validation.order)[0] +
+                  (*validation.order)[1],
+              6);
+    ++splits[listed(*validation.order)];
   }
   for (const auto& counts : {orders, splits}) {
     EXPECT_EQ(counts.size(), 6U);
@@ -105,9 +117,9 @@ TEST(HistorySplit, PartsEachRowsLabelsAndHidesTheHeldOutFromTheFeatures) {
   const SparseMatrix features = ragged_rows(120, 20, 1);
   const SparseMatrix labels = ragged_rows(120, 20, 2);
   for (const double fraction : {0.3, 0.99}) {
-    const HistorySplit split({&features, &labels}, fraction, 0, false);
-    const Examples training = split.training().examples;
-    const SparseMatrix& held_out = *split.validation().examples.targets;
+    const auto [training, validation] =
+        sides_of(split_histories(*all_of(features, &labels), fraction, 0, false));
+    const SparseMatrix& held_out = *validation.targets;
     for (Index row = 0; row < labels.rows; ++row) {
       auto kept = row_entries(labels, row);
       auto shown = row_entries(features, row);
@@ -122,8 +134,7 @@ TEST(HistorySplit, PartsEachRowsLabelsAndHidesTheHeldOutFromTheFeatures) {
       EXPECT_EQ(row_entries(*training.targets, row), kept);
       EXPECT_EQ(row_entries(*training.features, row), shown);
       shown.merge(kept);
-      EXPECT_TRUE(
-          std::ranges::equal(split.validation().seen->columns_of(row), std::views::keys(shown)));
+      EXPECT_TRUE(std::ranges::equal(validation.seen->columns_of(row), std::views::keys(shown)));
     }
   }
 }
@@ -132,10 +143,10 @@ TEST(HistorySplit, HoldsOutEachPlaceInARowAsOften) {
   const SparseMatrix labels = ragged_rows(4, 20, 1);
   std::map<std::int32_t, int> counts;
   for (std::uint64_t seed = 0; seed < 3000; ++seed) {
-    const HistorySplit split({&labels, &labels}, 0.2, seed, false);
-    ASSERT_EQ(split.training().examples.features, split.training().examples.targets);
-    for (const std::int32_t item : split.validation().examples.targets->columns_of(3))
-      ++counts[item];
+    const auto [training, validation] =
+        sides_of(split_histories(*all_of(labels, &labels), 0.2, seed, false));
+    ASSERT_EQ(training.features, training.targets);
+    for (const std::int32_t item : validation.targets->columns_of(3)) ++counts[item];
   }
   EXPECT_EQ(counts.size(), 3U);
   for (const auto& [item, count] : counts) EXPECT_NEAR(count, 600, 90);
@@ -143,7 +154,7 @@ TEST(HistorySplit, HoldsOutEachPlaceInARowAsOften) {
 
 TEST(Targets, SparseLabelsAreNotCopied) {
   const Labels labels{.matrix = std::make_shared<SparseMatrix>(ragged_rows(12, 20, 1))};
-  const Schema schema = schema_for(labels, {Task::kMultilabel}, 5);
+  const Schema schema = {5, Task::kMultilabel, {}, 20};
   EXPECT_EQ(targets_for(labels, schema, Loss::kMultinomial), labels.matrix);
 }
 

@@ -8,7 +8,7 @@
 
 #include "backend/cpu/cpu_devices.hpp"
 #include "engine/data_parallel_engine.hpp"
-#include "engine/probe.hpp"
+#include "hardware/probe.hpp"
 #include "reference/reference.hpp"
 #include "reference/rounding.hpp"
 #include "sparsetrain/names.hpp"
@@ -274,7 +274,9 @@ TEST_P(Engine, RoundingExplainsEveryDifferenceFromFloat64) {
       const Probe probe = probe_first_step(GetParam().make_devices(1).front(), problem.network,
                                            kStart, batch, training, precision);
       for (const Discrepancy& tensor :
-           reference::compare(probe, problem.network, kStart, batch, training, precision).tensors) {
+           reference::compare(probe, problem.network, kStart, batch, training.seed,
+                              training.objective, precision)
+               .tensors) {
         EXPECT_TRUE(tensor.is_explained()) << name << " " << tensor.layer << " " << tensor.tensor;
       }
     }

@@ -19,7 +19,7 @@ TEST(FirstLayerPath, FollowsTheShareOfFeaturesThatABatchTouches) {
 
 TEST(FirstLayerPath, IsDenseWhereNoClosedFormExistsAndSaysWhy) {
   const Problem problem({.rows = 1000, .features = 100});
-  for (const auto& [training, word] : {std::pair{TrainConfig{{.kind = Optimizer::kNadam}}, "Nadam"},
+  for (const auto& [training, word] : {std::pair{TrainConfig{{.kind = Optimizer::kNadam}}, "nadam"},
                                        {TrainConfig{.objective = {.l2 = 0.1}}, "penalty"}}) {
     const FirstLayerChoice choice = choose_first_layer(training, problem.batches(4));
     EXPECT_EQ(choice.path, FirstLayer::kDense);

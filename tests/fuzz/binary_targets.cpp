@@ -4,6 +4,7 @@
 
 #include "io/bytes/byte_sink.hpp"
 #include "io/bytes/zip_archive.hpp"
+#include "io/bytes/zip_writer.hpp"
 #include "io/formats/dense_npy.hpp"
 #include "io/formats/sparse_npz.hpp"
 #include "tests/fuzz/targets.hpp"
@@ -67,8 +68,9 @@ std::string zipped_members(std::string_view bytes, bool deflated) {
     if (std::ranges::count(members, name, &ZipMember::name) > 0) continue;
     members.push_back({name, std::string(member.substr(line + 1))});
   }
-  const Array<std::byte> archive = pack_zip(members, deflated);
-  return {reinterpret_cast<const char*>(archive.data()), static_cast<std::size_t>(archive.size())};
+  std::string archive;
+  pack_zip(members, deflated, false, [&](std::string_view packed) { archive += packed; });
+  return archive;
 }
 
 void read_archive(std::string_view bytes) {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "io/formats/text_files.hpp"
+#include "io/formats.hpp"
 #include "tests/fuzz/targets.hpp"
 
 namespace sparsetrain::fuzz {

@@ -40,11 +40,10 @@ std::shared_ptr<const IdList> awkward_ids(Index count, std::mt19937& random) {
   return ids;
 }
 
-template <class Write>
-std::string text_written_by(const Write& write) {
+std::string text_written_by(decltype(Format::write) write, const RowsToWrite& rows) {
   const std::filesystem::path path = fuzz::scratch_path("written.txt");
   ByteSink sink(path);
-  write(sink);
+  write(sink, rows);
   sink.commit();
   return fuzz::file_bytes(path);
 }
@@ -52,29 +51,34 @@ std::string text_written_by(const Write& write) {
 TEST(TextFiles, ReadBackWhatWasWritten) {
   std::mt19937 random(0);
   for (int round = 0; round < 20; ++round) {
-    const SparseMatrix matrix = any_small_matrix(random);
-    const auto rows = awkward_ids(matrix.rows, random);
-    const auto columns = awkward_ids(matrix.columns, random);
-    const char delimiter = round % 2 == 0 ? ',' : '\t';
+    const auto matrix = std::make_shared<const SparseMatrix>(any_small_matrix(random));
+    const auto row_ids = awkward_ids(matrix->rows, random);
+    const auto column_ids = awkward_ids(matrix->columns, random);
+    const auto amounts = std::make_shared<Labels>(Labels{"y", Array<long double>(matrix->rows)});
+    for (long double& number : amounts->numbers) number = static_cast<double>(random()) / 7 - 1e8;
+    if (matrix->rows > 1) amounts->numbers[1] = NAN;
     FormulaMarker formulas;
-    Labels amounts{"y", Array<long double>(matrix.rows)};
-    for (long double& number : amounts.numbers) number = static_cast<double>(random()) / 7 - 1e8;
-    if (matrix.rows > 1) amounts.numbers[1] = NAN;
+    RowsToWrite rows{matrix->rows,
+                     matrix->columns,
+                     matrix->nonzeros(),
+                     [&](Index) { return RowsToWrite::Chunk{matrix, amounts}; },
+                     1,
+                     row_ids.get(),
+                     column_ids.get(),
+                     &formulas};
+    const Format& table = format_to_write(round % 2 == 0 ? "x.csv" : "x.tsv");
 
-    EXPECT_EQ(features(text_written_by([&](auto& sink) { write_matrix_market(sink, matrix); })),
-              spelt(matrix));
-    EXPECT_EQ(features(text_written_by([&](auto& sink) { write_libsvm(sink, matrix, &amounts); })),
-              spelt(matrix) + "; " + spelt(amounts));
-    EXPECT_EQ(features(text_written_by([&](auto& sink) {
-                write_triplets(sink, matrix, rows.get(), columns.get(), delimiter, formulas);
-              })),
-              spelt(rows) + spelt(columns) + spelt(matrix));
-    if (round % 4 < 2) amounts.row_ids = rows;
-    EXPECT_EQ(labels(text_written_by([&](auto& sink) {
-                       write_text_labels(sink, amounts, delimiter, formulas);
-                     }),
-                     {.have_ids = amounts.row_ids != nullptr}),
-              spelt(amounts));
+    EXPECT_EQ(features(text_written_by(format_to_write("x.mtx").write, rows)), spelt(*matrix));
+    EXPECT_EQ(features(text_written_by(format_to_write("x.svm").write, rows)),
+              spelt(*matrix) + "; " + spelt(*amounts));
+    EXPECT_EQ(features(text_written_by(table.write, rows)),
+              spelt(row_ids) + spelt(column_ids) + spelt(*matrix));
+    if (round % 4 < 2) amounts->row_ids = row_ids;
+    rows.columns = 1;
+    rows.row_ids = amounts->row_ids.get();
+    EXPECT_EQ(labels(text_written_by(table.write_labels, rows),
+                     {.have_ids = amounts->row_ids != nullptr}),
+              spelt(*amounts));
   }
 }
 

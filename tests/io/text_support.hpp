@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "io/formats/text_files.hpp"
+#include "io/formats.hpp"
 
 // What a reader returns, spelt out so that a test can state it.
 

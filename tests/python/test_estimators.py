@@ -128,7 +128,7 @@ def test_top_k_ranks_the_unseen_items():
 @pytest.mark.parametrize(
     ("options", "error", "phrase"),
     [
-        ({"solver": "lbfgs"}, ValueError, "solver must be one of .*'adam'.*, not 'lbfgs'"),
+        ({"solver": "lbfgs"}, ValueError, 'solver takes adam.*, not "lbfgs"'),
         ({"loss": "huber"}, ValueError, "loss must be one of"),
         ({"hidden_layer_sizes": (8, 0)}, ValueError, "hidden_layer_sizes"),
         ({"hidden_layer_sizes": 1.5}, TypeError, "hidden_layer_sizes"),

@@ -1,6 +1,7 @@
 // The bounds must be wide enough for each precision, and narrow enough to show anything worse.
 
 #include "reference/rounding.hpp"
+#include "hardware/probe.hpp"
 
 #include <gtest/gtest.h>
 
@@ -24,7 +25,7 @@ Probe probe_cpu(const Problem& problem, const Edited& weights, Precision precisi
 DeviceParity compare_probe(const Probe& probe, const Problem& problem, const Edited& weights,
                            Precision precision = {}, const TrainConfig& training = {}) {
   return reference::compare(probe, problem.network, weights, problem.batches(problem.features.rows),
-                            training, precision);
+                            training.seed, training.objective, precision);
 }
 
 /// The device runs with weights of its own.

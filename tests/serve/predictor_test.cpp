@@ -12,7 +12,7 @@
 #include <numeric>
 #include <random>
 
-#include "dataset/dataset_contents.hpp"
+#include "dataset/dataset_info.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "reference/reference.hpp"
 #include "sparsetrain/model.hpp"
@@ -134,8 +134,8 @@ TEST(Predictor, AgreesWithModelOwnedOrMapped) {
     Problem problem(sizes);
     problem.network.normalize_rows = sizes.scaled;
     const SavedModel saved(problem.network);
-    const auto features = std::make_shared<const SparseMatrix>(std::move(problem.features));
-    const Dataset data(std::make_shared<Dataset::Contents>(Dataset::Contents{"rows", features}));
+    const SparseMatrix* features = &problem.features;
+    const Dataset data = dataset_of(*features);
     const Index k = problem.network.outputs() > 5 ? 5 : 0;
     const Predictions expected = Model::open(saved.path, {.device = DeviceKind::kCpu, .threads = 1})
                                      .predict(data, {.top_k = k});

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "dataset/candidates.hpp"
 #include "engine/data_parallel_engine.hpp"
+#include "sparse/candidates.hpp"
 #include "tests/support/problem.hpp"
 
 namespace sparsetrain::reference {

@@ -99,4 +99,25 @@ Problem::Problem(const Sizes& sizes)
   }
 }
 
+Source source_of(const Rows& rows) {
+  const auto borrowed = [](const SparseMatrix* matrix) {
+    return std::shared_ptr<const SparseMatrix>(std::shared_ptr<void>(), matrix);
+  };
+  return memory_source({.features = borrowed(rows.examples.features),
+                        .targets = borrowed(rows.examples.targets),
+                        .order = std::make_shared<Array<std::int32_t>>(rows.order)});
+}
+
+Dataset dataset_of(const SparseMatrix& features, const SparseMatrix* targets) {
+  const auto data = std::make_shared<DatasetInfo>(
+      DatasetInfo{"rows", features.rows, features.columns, features.nonzeros()});
+  Chunk chunk{std::make_shared<SparseMatrix>(copy_of(features))};
+  if (targets != nullptr)
+    chunk.labels = std::make_shared<Labels>(
+        Labels{"labels", {}, std::make_shared<SparseMatrix>(copy_of(*targets))});
+  data->source = memory_source(chunk);
+  scan_labels(*data, {}, "");
+  return Dataset(data);
+}
+
 }  // namespace sparsetrain::testing

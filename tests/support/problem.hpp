@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "dataset/dataset_info.hpp"
 #include "model/network.hpp"
 #include "sparse/batches.hpp"
 
@@ -43,5 +44,11 @@ struct Problem {
   std::vector<float> row_scales;
   Array<std::int32_t> order;  ///< all rows, shuffled
 };
+
+/// Of rows that outlive it.
+Source source_of(const Rows& rows);
+
+/// Of a copy of the features, and of any targets as labels.
+Dataset dataset_of(const SparseMatrix& features, const SparseMatrix* targets = nullptr);
 
 }  // namespace sparsetrain::testing

@@ -176,7 +176,7 @@ void BatchFeed::prepare_group(Index index, const Event& earlier_steps_done) {
   const Selection selection{
       .features = resident_ ? resident_data_.features() : staged_rows_.features(),
       .target_offsets = pass_->has_targets() ? targets.offsets : nullptr,
-      .picks = resident_ ? resident_data_.picks() + places.begin : staged_rows_.picks(),
+      .picks = resident_ ? resident_data_.picks(places.begin) : staged_rows_.picks(),
       .count = places.size(),
       .batch_size = all.batch_size,
       .first_position = sizes.first_position - sizes.first_own,

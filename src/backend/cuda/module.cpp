@@ -62,9 +62,9 @@ std::string uuid(int ordinal) {
 std::vector<Device> make_devices(const Settings& settings) {
   const int replicas = static_cast<int>(settings.ordinals.size());
   const bool one_card =
-      settings.link == nullptr && settings.ordinals.front() == settings.ordinals.back();
-  const double timeout =
-      std::max(settings.options.timeout, settings.link == nullptr ? 0 : settings.link->timeout());
+      settings.transport == nullptr && settings.ordinals.front() == settings.ordinals.back();
+  const double timeout = std::max(
+      settings.options.timeout, settings.transport == nullptr ? 0 : settings.transport->timeout());
   const auto group = std::make_shared<QueueGroup>(replicas, timeout);
   std::vector<std::shared_ptr<Queue>> queues(replicas);
   for (int rank = 0; rank < replicas; ++rank) {

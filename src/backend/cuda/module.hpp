@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "backend/device.hpp"
-#include "distributed/transport.hpp"
+#include "backend/transport.hpp"
 #include "sparsetrain/devices.hpp"
 
 // All that the library sees of the CUDA module. It names no CUDA type.
@@ -17,9 +17,9 @@ struct Settings {
   std::vector<int> ordinals;  ///< Each replica's GPU: all different, or all the same.
   HardwareOptions::Cuda options{};
 
-  // Where the one replica here is a rank among processes: their link, which outlives it, and a
+  // Where the one replica here is a rank among processes: their transport, which outlives it, and a
   // broadcast from rank 0. A wait for the others is then given up after the link's timeout.
-  Link* link = nullptr;
+  Transport* transport = nullptr;
   std::function<void(std::span<char>)> broadcast{};
 };
 

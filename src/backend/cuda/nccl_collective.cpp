@@ -22,13 +22,13 @@ constexpr std::string_view kRemedy =
 class NcclCollective final : public Collective {
  public:
   NcclCollective(std::shared_ptr<Queue> queue, Shard place, const NcclId& id, double timeout,
-                 Link* link)
+                 Transport* transport)
       : Collective(place.rank, place.replicas),
         queue_(std::move(queue)),
         id_(id),
         timeout_(timeout),
         time_limit_(timeout / 10),
-        link_(link) {}
+        transport_(transport) {}
 
   ~NcclCollective() override {
     queue_->watch = nullptr;
@@ -51,7 +51,7 @@ class NcclCollective final : public Collective {
     complete(ncclCommInitRankConfig(&communicator_, size(), std::bit_cast<ncclUniqueId>(id_),
                                     rank(), &config));
     exchange_known_values(values);
-    time_limit_ = Seconds(link_ == nullptr ? timeout_ : link_->timeout());
+    time_limit_ = Seconds(transport_ == nullptr ? timeout_ : transport_->timeout());
   }
 
   // The last rank's abort waits with no limit for CUDA to release every graph, which a GPU that has
@@ -140,7 +140,8 @@ class NcclCollective final : public Collective {
     if (communicator_ == nullptr) return;
     // NCCL need not notice that a process has failed. In the first second the exchange may still be
     // one that it took part in.
-    if (link_ != nullptr && waited > Seconds(1) && link_->has_any_withdrawn()) throw Aborted();
+    if (transport_ != nullptr && waited > Seconds(1) && transport_->has_any_withdrawn())
+      throw Aborted();
     is_over(present_status());
     if (waited > time_limit_) {
       fail("GPU {} has had no answer from the other GPUs for {:g} s. {}", queue_->ordinal(),
@@ -179,7 +180,7 @@ class NcclCollective final : public Collective {
   NcclId id_;
   double timeout_;
   Seconds time_limit_;  ///< of a wait: a tenth of that until the links have been tested
-  Link* link_;
+  Transport* transport_;
   ExchangeStream stream_;
   DeviceBuffer known_values_;
   ncclComm_t communicator_ = nullptr;
@@ -208,23 +209,24 @@ NcclId make_nccl_id() {
 }
 
 std::unique_ptr<Collective> make_nccl_collective(std::shared_ptr<Queue> queue, Shard place,
-                                                 const NcclId& id, double timeout, Link* link) {
+                                                 const NcclId& id, double timeout,
+                                                 Transport* transport) {
   set_nccl_defaults();
   queue->bind();
   const Phase phase("start");
-  return std::make_unique<NcclCollective>(std::move(queue), place, id, timeout, link);
+  return std::make_unique<NcclCollective>(std::move(queue), place, id, timeout, transport);
 }
 
 std::vector<std::unique_ptr<Collective>> make_nccl_collectives(
     const std::vector<std::shared_ptr<Queue>>& queues, const Settings& settings) {
-  Link* const link = settings.link;
-  Shard place = link == nullptr ? Shard{0, static_cast<int>(queues.size())}
-                                : Shard{link->rank(), link->size()};
+  Transport* const transport = settings.transport;
+  Shard place = transport == nullptr ? Shard{0, static_cast<int>(queues.size())}
+                                     : Shard{transport->rank(), transport->size()};
   NcclId id = place.rank == 0 ? make_nccl_id() : NcclId{};
-  if (link != nullptr) settings.broadcast(id);
+  if (transport != nullptr) settings.broadcast(id);
   std::vector<std::unique_ptr<Collective>> ends;
   for (const std::shared_ptr<Queue>& queue : queues) {
-    ends.push_back(make_nccl_collective(queue, place, id, settings.options.timeout, link));
+    ends.push_back(make_nccl_collective(queue, place, id, settings.options.timeout, transport));
     ++place.rank;
   }
   return ends;

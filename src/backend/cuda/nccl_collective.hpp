@@ -22,6 +22,6 @@ NcclId make_nccl_id();
 /// One end, for ranks that may be in different processes.
 std::unique_ptr<Collective> make_nccl_collective(std::shared_ptr<Queue> queue, Shard place,
                                                  const NcclId& id, double timeout,
-                                                 Link* link = nullptr);
+                                                 Transport* transport = nullptr);
 
 }  // namespace sparsetrain::cuda

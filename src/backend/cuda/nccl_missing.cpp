@@ -7,7 +7,7 @@ namespace sparsetrain::cuda {
 
 std::vector<std::unique_ptr<Collective>> make_nccl_collectives(
     const std::vector<std::shared_ptr<Queue>>& queues, const Settings& settings) {
-  if (settings.link != nullptr) {
+  if (settings.transport != nullptr) {
     refuse("ranks on GPUs need NCCL, which this build lacks. Install it and build again.");
   }
   refuse(

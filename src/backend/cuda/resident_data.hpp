@@ -27,7 +27,7 @@ class ResidentMatrix {
 };
 
 /// The training matrices in device memory, where each stays from pass to pass until another takes
-/// its place. Weights and scales could change unseen, so they come with each pass's order.
+/// its place. A pass then uploads only the numbers of its rows.
 class ResidentData {
  public:
   /// Makes the pass resident, or returns false. Only training matrices are worth the upload, and
@@ -37,18 +37,29 @@ class ResidentData {
   const Csr& features() const { return features_.view(); }
   const Csr& targets() const { return targets_.view(); }
 
-  /// One for each row of the pass's order.
-  const Pick* picks() const { return reinterpret_cast<const Pick*>(picks_.data()); }
+  /// For the pass's order, from this place on.
+  Picks picks(Index first) const {
+    return {reinterpret_cast<const std::int32_t*>(order_.data()) + first, picks_.scales,
+            picks_.weights};
+  }
 
  private:
+  struct RowValues {
+    DeviceBuffer memory;
+    std::uint64_t identity = 0;
+
+    /// Null for no values. Those with no identity could have changed unseen, and are uploaded each
+    /// time.
+    const float* take(const Queue& queue, std::span<const float> values,
+                      std::uint64_t their_identity);
+  };
+
   ResidentMatrix features_;
   ResidentMatrix targets_;
-  DeviceBuffer picks_;
+  RowValues scales_;
+  RowValues weights_;
+  DeviceBuffer order_;
+  Picks picks_{};
 };
-
-inline Pick pick_row(const Examples& examples, std::int32_t row) {
-  return {row, examples.row_scales.empty() ? 1 : examples.row_scales[row],
-          examples.weights.empty() ? 1 : examples.weights[row]};
-}
 
 }  // namespace sparsetrain::cuda

@@ -35,7 +35,8 @@ void StagedRows::plan(const Pass& pass, Index batches) {
   const auto lay_out = [&](Arena& arena, Arrays& arrays, Index targets) {
     lay_out_matrix(arena, rows, batches * pass.most_nonzeros, arrays.features);
     lay_out_matrix(arena, rows, targets, arrays.targets);
-    arena.take(arrays.picks, rows);
+    arena.take(arrays.scales, rows);
+    arena.take(arrays.weights, rows);
   };
   lay_out_in(device_memory_,
              [&](Arena& arena) { lay_out(arena, device_, kSides * side_targets_); });
@@ -57,14 +58,14 @@ void StagedRows::upload(Range batches, bool whole_batch, int side, cudaStream_t 
                 staged.features);
     if (pass_->has_targets()) append_rows(*examples.targets, rows, own, count, staged.targets);
     for (const std::int32_t row : rows) {
-      staged.picks[count] = pick_row(examples, row);
-      staged.picks[count].row = static_cast<std::int32_t>(count);
-      ++count;
+      staged.scales[count] = examples.row_scales.empty() ? 1 : examples.row_scales[row];
+      staged.weights[count++] = examples.weights.empty() ? 1 : examples.weights[row];
     }
   }
   upload_matrix(staged.features, count, device_.features, stream);
   if (pass_->has_targets()) upload_matrix(staged.targets, count, device_.targets, stream);
-  copy_async(staged.picks, count, device_.picks, stream);
+  copy_async(staged.scales, count, device_.scales, stream);
+  copy_async(staged.weights, count, device_.weights, stream);
 }
 
 }  // namespace sparsetrain::cuda

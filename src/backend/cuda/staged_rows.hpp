@@ -22,14 +22,14 @@ class StagedRows {
   const Csr& features() const { return device_.features; }
   const Csr& targets() const { return device_.targets; }
 
-  /// One for each row of those batches.
-  const Pick* picks() const { return device_.picks; }
+  Picks picks() const { return {nullptr, device_.scales, device_.weights}; }
 
  private:
   struct Arrays {
     Csr features{};
     Csr targets{};
-    Pick* picks = nullptr;
+    float* scales = nullptr;
+    float* weights = nullptr;
   };
 
   const Pass* pass_ = nullptr;

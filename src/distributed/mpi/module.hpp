@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "distributed/transport.hpp"
+#include "backend/transport.hpp"
 #include "sparsetrain/ranks.hpp"
 
 // All that the library sees of the MPI module. It names no MPI type.

@@ -10,7 +10,7 @@
 #include <thread>
 #include <vector>
 
-#include "distributed/transport.hpp"
+#include "backend/transport.hpp"
 #include "sparsetrain/ranks.hpp"
 
 namespace sparsetrain::mpi {

@@ -11,8 +11,6 @@
 namespace sparsetrain {
 namespace {
 
-using ZipSource = std::unique_ptr<zip_source_t, decltype(&zip_source_free)>;
-
 [[noreturn]] void refuse_damaged(const std::string& name, std::string_view reason) {
   refuse_file(name, "the archive is damaged or cut short ({}). Save or copy it again.", reason);
 }
@@ -49,26 +47,6 @@ ByteSource inflated_member(ByteSource packed, Index size, std::uint32_t expected
             if (count == 0 && crc != expected) refuse_damaged(source->name(), "CRC error");
             return count;
           }};
-}
-
-void add_member(zip* archive, const ZipMember& member, bool deflated) {
-  constexpr zip_uint32_t kFastest = 1;
-  constexpr zip_uint16_t kFirstDayOf1980 = 1 << 5 | 1;
-  std::vector<zip_buffer_fragment_t> parts;
-  for (const auto part : {std::as_bytes(std::span(member.header)), member.body}) {
-    if (part.empty()) continue;
-    parts.push_back(
-        {reinterpret_cast<zip_uint8_t*>(const_cast<std::byte*>(part.data())), part.size()});
-  }
-  zip_source_t* source = zip_source_buffer_fragment(archive, parts.data(), parts.size(), 0);
-  const zip_int64_t index = zip_file_add(archive, member.name.c_str(), source, 0);
-  if (index < 0) zip_source_free(source);
-  if (index < 0 ||
-      zip_set_file_compression(archive, index, deflated ? ZIP_CM_DEFLATE : ZIP_CM_STORE,
-                               kFastest) != 0 ||
-      zip_file_set_dostime(archive, index, 0, kFirstDayOf1980, 0) != 0) {
-    fail("Cannot add {} to an archive: {}.", member.name, zip_strerror(archive));
-  }
 }
 
 }  // namespace
@@ -129,28 +107,6 @@ ByteSource ZipArchive::open(const std::string& member) const {
       static_cast<Index>(deflated ? status.comp_size : status.size));
   if (!deflated) return stored;
   return inflated_member(std::move(stored), static_cast<Index>(status.size), status.crc);
-}
-
-Array<std::byte> pack_zip(std::span<const ZipMember> members, bool deflated) {
-  const ZipSource packed(zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
-  std::unique_ptr<zip, decltype(&zip_discard)> archive(
-      packed ? zip_open_from_source(packed.get(), ZIP_TRUNCATE, nullptr) : nullptr, zip_discard);
-  if (!archive) throw std::bad_alloc();
-  zip_source_keep(packed.get());
-  for (const ZipMember& member : members) add_member(archive.get(), member, deflated);
-  if (zip_close(archive.get()) != 0)
-    fail("Cannot pack an archive: {}.", zip_strerror(archive.get()));
-  std::ignore = archive.release();
-
-  zip_stat_t status;
-  if (zip_source_stat(packed.get(), &status) != 0 || zip_source_open(packed.get()) != 0) {
-    throw std::bad_alloc();
-  }
-  Array<std::byte> bytes(static_cast<Index>(status.size));
-  if (zip_source_read(packed.get(), bytes.data(), status.size) != bytes.size()) {
-    fail("Cannot read back an archive that was just packed.");
-  }
-  return bytes;
 }
 
 }  // namespace sparsetrain

@@ -39,14 +39,4 @@ class ZipArchive {
   std::shared_ptr<zip> directory_;
 };
 
-/// Its bytes are a header and then a body.
-struct ZipMember {
-  std::string name;
-  std::string header;
-  std::span<const std::byte> body{};
-};
-
-/// The bytes of an archive. Equal members give equal bytes.
-Array<std::byte> pack_zip(std::span<const ZipMember> members, bool deflated);
-
 }  // namespace sparsetrain

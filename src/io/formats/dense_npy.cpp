@@ -64,26 +64,39 @@ SparseMatrix read_dense_rows(NpyReader& array) {
   return entries.finish(rows, columns);
 }
 
-void write_dense_npy(const std::filesystem::path& path, const SparseMatrix& matrix) {
-  ByteSink file(path);
-  file.append(npy_header("<f4", {matrix.rows, matrix.columns}));
-  std::vector<float> chunk(kDenseChunk);
+FileContents read_dense_npy(ByteSource source, const ReadOptions& /*options*/) {
+  NpyReader array(std::move(source));
+  if (array.holds_text()) {
+    throw NotFeatures(fmt::format(
+        "{}: it holds text, which can name classes but cannot be features. Save numbers.",
+        array.name()));
+  }
+  return {.format = array.source().describe("NumPy array"),
+          .matrix = read_dense_rows(array),
+          .is_dense = true};
+}
+
+void write_dense_npy(ByteSink& sink, const RowsToWrite& rows) {
+  sink.append(npy_header("<f4", {rows.rows, rows.columns}));
+  std::vector<float> block(kDenseChunk);
   Index first = 0;
   const auto flush = [&](Index count) {
-    file.append(std::as_bytes(std::span(chunk).first(count)));
-    std::ranges::fill(chunk, 0.0F);
+    sink.append(std::as_bytes(std::span(block).first(count)));
+    std::ranges::fill(block, 0.0F);
     first += count;
   };
-  for (Index row = 0; row < matrix.rows; ++row) {
-    for (Index i = matrix.offsets[row]; i < matrix.offsets[row + 1]; ++i) {
-      const Index place = row * matrix.columns + matrix.indices[i];
-      while (place >= first + kDenseChunk) flush(kDenseChunk);
-      chunk[place - first] = matrix.values[i];
+  rows.for_each([&](const RowsToWrite::Chunk& chunk, Index first_row) {
+    const SparseMatrix& matrix = *chunk.matrix;
+    for (Index row = 0; row < matrix.rows; ++row) {
+      for (Index i = matrix.offsets[row]; i < matrix.offsets[row + 1]; ++i) {
+        const Index place = (first_row + row) * rows.columns + matrix.indices[i];
+        while (place >= first + kDenseChunk) flush(kDenseChunk);
+        block[place - first] = matrix.values[i];
+      }
     }
-  }
-  const Index count = matrix.rows * matrix.columns;
+  });
+  const Index count = rows.rows * rows.columns;
   while (first < count) flush(std::min(kDenseChunk, count - first));
-  file.commit();
 }
 
 }  // namespace sparsetrain

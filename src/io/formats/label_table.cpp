@@ -230,7 +230,7 @@ Labels read_label_table(TextReader& reader, const LabelledRows& rows) {
                 "the header has the label before the id. Put the fields in the order id,label.");
   }
   if (labels_are_triplets(table, rows)) {
-    return matrix_as_labels(reader.name(), read_triplets(reader, table));
+    return matrix_as_labels(reader.name(), read_table_as_triplets(reader, table));
   }
   const bool has_ids = rows.have_ids || starts_with_ids(table);
   if (const std::optional<Index> field = label_field(table); field && has_ids)

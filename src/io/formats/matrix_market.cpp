@@ -164,7 +164,7 @@ bool is_matrix_market(std::string_view head) {
   return false;
 }
 
-FileContents read_matrix_market(TextReader& reader) {
+FileContents read_matrix_market(TextReader& reader, const ReadOptions& /*options*/) {
   const MarketHeader header = read_market_header(reader);
   Coordinates coordinates(reader.name());
   std::uint64_t count = 0;

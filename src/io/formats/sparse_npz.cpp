@@ -7,10 +7,12 @@
 #include <array>
 #include <future>
 
+#include "base/bytes.hpp"
 #include "base/errors.hpp"
 #include "base/machine.hpp"
 #include "io/bytes/byte_sink.hpp"
 #include "io/bytes/zip_archive.hpp"
+#include "io/bytes/zip_writer.hpp"
 #include "io/formats/growing_coordinates.hpp"
 #include "io/formats/npy.hpp"
 #include "io/no_rows.hpp"
@@ -305,15 +307,10 @@ std::string read_sparse_format(const ZipArchive& archive) {
   return format.read_text().substr(0, 16);
 }
 
-template <class T>
-ZipMember integer_member(std::string name, std::span<const T> values) {
-  return {std::move(name), npy_header(fmt::format("<i{}", sizeof(T)), {std::ssize(values)}),
-          std::as_bytes(values)};
-}
-
 }  // namespace
 
-FileContents read_npz(ByteSource source, const Pieces<FileContents>& pieces) {
+FileContents read_npz(ByteSource source, const ReadOptions& options) {
+  const Pieces<FileContents>& pieces = options.pieces;
   const std::string compression = source.describe("");
   const ZipArchive archive(std::move(source));
   const std::string format = read_sparse_format(archive);
@@ -327,25 +324,36 @@ FileContents read_npz(ByteSource source, const Pieces<FileContents>& pieces) {
   return contents(MatrixReader(archive, matrices).read(format));
 }
 
-void write_npz(const std::filesystem::path& path, const SparseMatrix& matrix) {
-  ByteSink file(path);
+void write_npz(ByteSink& sink, const RowsToWrite& rows) {
+  std::shared_ptr<const SparseMatrix> matrix;  // of the piece that is being packed
+  const auto of_entries = [&](const char* name, const char* type, auto array) {
+    return ZipMember{name, npy_header(type, {rows.nonzeros}), 4 * rows.nonzeros,
+                     [&, array](Index chunk) {
+                       matrix = rows.read(chunk).matrix;
+                       return bytes_in((*matrix).*array);
+                     }};
+  };
   // With 64-bit offsets SciPy would widen the indices too, which scikit-learn often refuses.
-  const bool narrow = matrix.nonzeros() <= kLargestDimension;
-  Array<std::int32_t> narrow_offsets(narrow ? matrix.rows + 1 : 0);
-  std::transform(matrix.offsets.begin(), matrix.offsets.begin() + narrow_offsets.size(),
-                 narrow_offsets.begin(), [](Index i) { return static_cast<std::int32_t>(i); });
-  const std::array shape{matrix.rows, matrix.columns};
+  const Index width = rows.nonzeros <= kLargestDimension ? 4 : 8;
+  std::string ends;
+  Index entries_before = 0;
+  const auto row_ends = [&](Index chunk) {
+    matrix = rows.read(chunk).matrix;
+    ends.clear();
+    for (Index row = 1; row <= matrix->rows; ++row)
+      ends.append(bytes_in(std::array{entries_before + matrix->offsets[row]}), 0, width);
+    entries_before += matrix->nonzeros();
+    return std::string_view(ends);
+  };
   const std::array<ZipMember, 6> members{
-      integer_member<std::int32_t>("indices.npy", matrix.indices),
-      narrow ? integer_member<std::int32_t>("indptr.npy", narrow_offsets)
-             : integer_member<Index>("indptr.npy", matrix.offsets),
+      of_entries("indices.npy", "<i4", &SparseMatrix::indices),
+      {"indptr.npy", npy_header(fmt::format("<i{}", width), {rows.rows + 1}).append(width, '\0'),
+       width * rows.rows, row_ends},
       {"format.npy", npy_header("|S3", {}) + "csr"},
-      integer_member<Index>("shape.npy", shape),
-      {"data.npy", npy_header("<f4", {matrix.values.size()}),
-       std::as_bytes(std::span<const float>(matrix.values))},
+      {"shape.npy", npy_header("<i8", {2}).append(bytes_in(std::array{rows.rows, rows.columns}))},
+      of_entries("data.npy", "<f4", &SparseMatrix::values),
       {"_is_array.npy", npy_header("|b1", {}) + '\1'}};
-  file.append(pack_zip(members, true));
-  file.commit();
+  pack_zip(members, true, rows.chunks > 1, [&](std::string_view bytes) { sink.append(bytes); });
 }
 
 }  // namespace sparsetrain

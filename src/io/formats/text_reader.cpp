@@ -10,6 +10,20 @@
 
 #include "base/thread_pool.hpp"
 
+namespace sparsetrain {
+
+TextSplit TextSplit::into_pieces(Index bytes) {
+  TextSplit split;
+  if (bytes == 0) return split;
+  const Index text_bytes = bytes / 2;  // "1:1 " takes twice as much in memory.
+  split.block_bytes = std::clamp<Index>(text_bytes / 4, 1, split.block_bytes);
+  split.blocks_a_piece = std::max<Index>(text_bytes / split.block_bytes, 1);
+  split.threads = static_cast<int>(std::min<Index>(split.threads, split.blocks_a_piece));
+  return split;
+}
+
+}  // namespace sparsetrain
+
 namespace sparsetrain::parsing {
 namespace {
 

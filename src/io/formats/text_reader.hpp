@@ -8,7 +8,23 @@
 
 #include "base/errors.hpp"
 #include "base/growing_array.hpp"
-#include "io/formats/text_files.hpp"
+#include "base/machine.hpp"
+#include "io/bytes/byte_source.hpp"
+#include "io/file_contents.hpp"
+
+namespace sparsetrain {
+
+/// How the parsing of text is shared out. None of it changes what a file is read as.
+struct TextSplit {
+  int threads = usable_cores();
+  Index block_bytes = Index{1} << 18;
+  Index blocks_a_piece = std::numeric_limits<Index>::max();  ///< of LIBSVM text
+
+  /// For Pieces::bytes.
+  static TextSplit into_pieces(Index bytes);
+};
+
+}  // namespace sparsetrain
 
 namespace sparsetrain::parsing {
 

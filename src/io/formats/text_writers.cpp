@@ -4,10 +4,9 @@
 #include <cmath>
 #include <vector>
 
-#include "io/formats/text_files.hpp"
-#include "io/formats/text_reader.hpp"
+#include "io/formats/text_formats.hpp"
 
-namespace sparsetrain {
+namespace sparsetrain::parsing {
 namespace {
 
 /// Gathers text for a sink. Numbers get the fewest digits that read back the same.
@@ -73,7 +72,7 @@ void require_labels_fit_libsvm(const Labels& labels) {
     refuse_file(labels.file,
                 "LIBSVM text cannot hold the label {}, which has a space, a comma, : or #. Rename "
                 "it, or keep the labels in a file of their own.",
-                parsing::shown((*names)[i]));
+                shown((*names)[i]));
   }
 }
 
@@ -88,99 +87,116 @@ void write_libsvm_label(TextOutput& out, const Labels& labels, Index row) {
 
 }  // namespace
 
-void write_libsvm(ByteSink& sink, const SparseMatrix& matrix, const Labels* labels) {
-  if (labels) require_labels_fit_libsvm(*labels);
+void write_libsvm(ByteSink& sink, const RowsToWrite& rows) {
+  bool reaches_width = false;
+  rows.for_each([&](const RowsToWrite::Chunk& chunk, Index) {
+    if (chunk.labels) require_labels_fit_libsvm(*chunk.labels);
+    reaches_width =
+        reaches_width || std::ranges::count(chunk.matrix->indices, rows.columns - 1) > 0;
+  });
   TextOutput out(sink);
   out.write("# Column indices are one-based\n");  // scikit-learn's words
-  // An explicit zero keeps the width, shows the format at once, and keeps a line from being blank.
-  const bool reaches_width = std::ranges::count(matrix.indices, matrix.columns - 1) > 0;
-  for (Index row = 0; row < matrix.rows; ++row) {
-    labels ? write_libsvm_label(out, *labels, row) : out.write('0');
-    const Range entries = matrix.row(row);
-    for (Index k = entries.begin; k < entries.end; ++k) {
-      out.write(' ', Index{matrix.indices[k]} + 1, ':', matrix.values[k]);
+  rows.for_each([&](const RowsToWrite::Chunk& chunk, Index first_row) {
+    const auto& [matrix, labels] = chunk;
+    for (Index row = 0; row < matrix->rows; ++row) {
+      labels ? write_libsvm_label(out, *labels, row) : out.write('0');
+      const Range entries = matrix->row(row);
+      for (Index k = entries.begin; k < entries.end; ++k)
+        out.write(' ', Index{matrix->indices[k]} + 1, ':', matrix->values[k]);
+      // An explicit zero keeps the width, shows the format at once, and keeps a line from being
+      // blank.
+      const bool unlabelled = labels && (labels->matrix ? labels->matrix->row(row).size() == 0
+                                                        : std::isnan(labels->numbers[row]));
+      const bool is_first = first_row + row == 0;
+      if ((is_first && !reaches_width) || (entries.size() == 0 && (is_first || unlabelled)))
+        out.write(' ', rows.columns, ":0");
+      out.write('\n');
     }
-    const bool unlabelled = labels && (labels->matrix ? labels->matrix->row(row).size() == 0
-                                                      : std::isnan(labels->numbers[row]));
-    if ((row == 0 && !reaches_width) || (entries.size() == 0 && (row == 0 || unlabelled))) {
-      out.write(' ', matrix.columns, ":0");
-    }
-    out.write('\n');
-  }
+  });
   out.flush();
 }
 
-void write_matrix_market(ByteSink& sink, const SparseMatrix& matrix) {
+void write_matrix_market(ByteSink& sink, const RowsToWrite& rows) {
   TextOutput out(sink);
-  out.write("%%MatrixMarket matrix coordinate real general\n", matrix.rows, ' ', matrix.columns,
-            ' ', matrix.nonzeros(), '\n');
-  for (Index row = 0; row < matrix.rows; ++row) {
-    for (Index k = matrix.offsets[row]; k < matrix.offsets[row + 1]; ++k) {
-      out.write(row + 1, ' ', Index{matrix.indices[k]} + 1, ' ', matrix.values[k], '\n');
+  out.write("%%MatrixMarket matrix coordinate real general\n", rows.rows, ' ', rows.columns, ' ',
+            rows.nonzeros, '\n');
+  rows.for_each([&](const RowsToWrite::Chunk& chunk, Index first_row) {
+    const SparseMatrix& matrix = *chunk.matrix;
+    for (Index row = 0; row < matrix.rows; ++row) {
+      for (Index k = matrix.offsets[row]; k < matrix.offsets[row + 1]; ++k) {
+        out.write(first_row + row + 1, ' ', Index{matrix.indices[k]} + 1, ' ', matrix.values[k],
+                  '\n');
+      }
     }
-  }
+  });
   out.flush();
 }
 
-void write_triplets(ByteSink& sink, const SparseMatrix& matrix, const IdList* row_ids,
-                    const IdList* column_ids, char delimiter, FormulaMarker& formulas) {
+template <char kDelimiter>
+void write_triplets(ByteSink& sink, const RowsToWrite& rows) {
   TextOutput out(sink);
-  out.write("row", delimiter, "column", delimiter, "value\n");
-  std::vector<bool> is_written(matrix.columns);
+  out.write("row", kDelimiter, "column", kDelimiter, "value\n");
+  std::vector<bool> is_written(rows.columns);
   const auto write_entry = [&](Index row, Index column, float value) {
-    out.write_id(row_ids, row, formulas);
-    out.write(delimiter);
-    out.write_id(column_ids, column, formulas);
-    out.write(delimiter, value, '\n');
+    out.write_id(rows.row_ids, row, *rows.formulas);
+    out.write(kDelimiter);
+    out.write_id(rows.column_ids, column, *rows.formulas);
+    out.write(kDelimiter, value, '\n');
     is_written[column] = true;
   };
-  for (Index row = 0; row < matrix.rows; ++row) {
-    const Range entries = matrix.row(row);
-    if (entries.size() == 0) write_entry(row, 0, 0);
-    for (Index k = entries.begin; k < entries.end; ++k) {
-      write_entry(row, matrix.indices[k], matrix.values[k]);
+  rows.for_each([&](const RowsToWrite::Chunk& chunk, Index first_row) {
+    const SparseMatrix& matrix = *chunk.matrix;
+    for (Index row = 0; row < matrix.rows; ++row) {
+      const Range entries = matrix.row(row);
+      if (entries.size() == 0) write_entry(first_row + row, 0, 0);
+      for (Index k = entries.begin; k < entries.end; ++k)
+        write_entry(first_row + row, matrix.indices[k], matrix.values[k]);
     }
-  }
-  for (Index column = 0; column < matrix.columns; ++column) {
-    if (!is_written[column]) write_entry(matrix.rows - 1, column, 0);
+  });
+  for (Index column = 0; column < rows.columns; ++column) {
+    if (!is_written[column]) write_entry(rows.rows - 1, column, 0);
   }
   out.flush();
 }
 
-void write_text_labels(ByteSink& sink, const Labels& labels, char delimiter,
-                       FormulaMarker& formulas) {
-  const IdList* ids = labels.row_ids.get();
-  if (labels.matrix && (labels.column_ids || (ids && labels.saved_sparse))) {
-    return write_triplets(sink, *labels.matrix, ids, labels.column_ids.get(), delimiter, formulas);
-  }
+template <char kDelimiter>
+void write_text_labels(ByteSink& sink, const RowsToWrite& rows) {
+  const std::shared_ptr<const Labels> form = rows.read(0).labels;
+  if (form->matrix && (rows.column_ids || (rows.row_ids && form->saved_sparse)))
+    return write_triplets<kDelimiter>(sink, rows);
   // A row without a label would otherwise be a blank line.
-  const bool has_ids =
-      ids || std::ranges::any_of(labels.numbers, [](auto x) { return std::isnan(x); });
-  const Index width = labels.matrix ? labels.matrix->columns : 1;
+  const bool has_ids = rows.row_ids || rows.any_label([](long double x) { return std::isnan(x); });
+  const auto after = [&](Index column) { return column + 1 < rows.columns ? kDelimiter : '\n'; };
   TextOutput out(sink);
-  if (has_ids) out.write("id", delimiter);
-  for (Index column = 0; column < width; ++column) {
-    width == 1 ? out.write("label") : out.write("label_", column);
-    out.write(column + 1 < width ? delimiter : '\n');
+  if (has_ids) out.write("id", kDelimiter);
+  for (Index column = 0; column < rows.columns; ++column) {
+    rows.columns == 1 ? out.write("label\n") : out.write("label_", column, after(column));
   }
-  for (Index row = 0; row < labels.rows(); ++row) {
-    if (has_ids) {
-      out.write_id(ids, row, formulas);
-      out.write(delimiter);
+  rows.for_each([&](const RowsToWrite::Chunk& chunk, Index first_row) {
+    const Labels& labels = *chunk.labels;
+    for (Index row = 0; row < labels.rows(); ++row) {
+      if (has_ids) {
+        out.write_id(rows.row_ids, first_row + row, *rows.formulas);
+        out.write(kDelimiter);
+      }
+      if (!labels.matrix) {
+        out.write_field(single_label_text(labels, row), *rows.formulas);
+        out.write('\n');
+        continue;
+      }
+      Range left = labels.matrix->row(row);
+      for (Index column = 0; column < rows.columns; ++column) {
+        const bool is_stored = left.size() > 0 && labels.matrix->indices[left.begin] == column;
+        out.write(is_stored ? labels.matrix->values[left.begin++] : 0.0F, after(column));
+      }
     }
-    if (!labels.matrix) {
-      out.write_field(single_label_text(labels, row), formulas);
-      out.write('\n');
-      continue;
-    }
-    Range left = labels.matrix->row(row);
-    for (Index column = 0; column < width; ++column) {
-      const bool is_stored = left.size() > 0 && labels.matrix->indices[left.begin] == column;
-      out.write(is_stored ? labels.matrix->values[left.begin++] : 0.0F,
-                column + 1 < width ? delimiter : '\n');
-    }
-  }
+  });
   out.flush();
 }
 
-}  // namespace sparsetrain
+template void write_triplets<','>(ByteSink&, const RowsToWrite&);
+template void write_triplets<'\t'>(ByteSink&, const RowsToWrite&);
+template void write_text_labels<','>(ByteSink&, const RowsToWrite&);
+template void write_text_labels<'\t'>(ByteSink&, const RowsToWrite&);
+
+}  // namespace sparsetrain::parsing

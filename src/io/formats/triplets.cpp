@@ -108,7 +108,11 @@ std::optional<std::string> why_not_triplets(const Table& table) {
   return std::nullopt;
 }
 
-FileContents read_triplets(TextReader& reader, const Table& table) {
+FileContents read_triplets(TextReader& reader, const ReadOptions& /*options*/) {
+  return read_table_as_triplets(reader, sniff_dialect(reader, Spaces::kPartAnything));
+}
+
+FileContents read_table_as_triplets(TextReader& reader, const Table& table) {
   const std::string& name = reader.name();
   if (table.width < 2) {
     throw NotFeatures(fmt::format(

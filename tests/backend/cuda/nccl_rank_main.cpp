@@ -34,7 +34,7 @@ cuda::NcclId share_id(int rank, const std::filesystem::path& path) {
 bool check_rank(const std::vector<std::string>& arguments) {
   if (arguments.size() != 4) throw Error("usage: nccl_rank RANK RANKS ID_FILE graphs|launches");
   const Shard place{std::stoi(arguments[0]), std::stoi(arguments[1])};
-  const GpuSurvey survey = sparsetrain_cuda_module()->survey(60);
+  const GpuSurvey survey = sparsetrain_cuda_module()->list_devices(60);
   if (survey.gpus.empty()) throw Error("there is no GPU: " + survey.problem);
   const int ordinal = place.rank % static_cast<int>(survey.gpus.size());
   const float difference =

@@ -8,6 +8,7 @@
 
 #include "backend/cuda/module.hpp"
 #include "engine/data_parallel_engine.hpp"
+#include "fit/evaluation.hpp"
 #include "fit/fit_loop.hpp"
 #include "hardware/device_check.hpp"
 #include "sparse/reorder.hpp"
@@ -217,6 +218,18 @@ TEST(CudaData, ALaterPassUploadsOnlyWhatIsNew) {
               AllOf(::testing::Gt(target_bytes), ::testing::Lt(2 * target_bytes)));
 }
 
+TEST(CudaData, ALaterEpochUploadsFourBytesARowThoughRowsHaveWeightsAndScales) {
+  const Problem problem({.rows = 2000, .hidden = {1}, .weighted = true, .scaled = true});
+  DataParallelEngine engine = make_engine(problem, {{0}});
+  Batches batches = problem.batches(500);
+  batches.examples.weights_identity = next_identity();
+  batches.examples.scales_identity = next_identity();
+  engine.train(batches);
+  const Index before = cuda_double::counts().host_to_device_bytes;
+  engine.train(batches);
+  EXPECT_LT(cuda_double::counts().host_to_device_bytes - before, 5 * 2000);
+}
+
 TEST(CudaData, WeightsThatChangeInPlaceAreSeen) {
   Problem problem({.weighted = true});
   DataParallelEngine engine = make_engine(problem, {{0}});
@@ -234,13 +247,12 @@ Index bytes_downloaded(const std::function<void()>& work) {
 /// The bytes that come to the host in the third and fourth epochs of a fit that improves in each.
 Index bytes_between_epochs(const Job& job, const std::vector<int>& ordinals) {
   const Problem problem = job.problem();
-  const Rows rows{problem.examples(), problem.order};
+  const Source rows = source_of({problem.examples(), problem.order});
   std::vector<Index> bytes;
   const FitOptions options{.epochs = 4, .batch_size = 8, .on_epoch = [&](const Epoch&) {
                              bytes.push_back(cuda_double::counts().device_to_host_bytes);
                            }};
-  const FitTask task({.training = problem.batches(8), .validation = rows}, options, problem.network,
-                     job.optimizer);
+  const FitTask task({rows, rows, problem.batches(8)}, options, problem.network, job.optimizer);
   DataParallelEngine engine(sparsetrain_cuda_module()->make_devices({ordinals}), problem.network,
                             job.training(), InitialWeights(0), Placement::kSharded);
   FitState state;
@@ -276,10 +288,12 @@ TEST(CudaDownloads, NoMetricBringsAWideRowsLogits) {
   const SparseMatrix labels =
       group_by_row(4, 40'000, std::vector{0, 0, 1, 2, 3}, std::vector{5, 39'999, 7, 7, 20'000},
                    std::vector<float>(5, 1));
-  const Rows rows{{&problem.features, &labels}, problem.order};
+  const Source rows = source_of({{&problem.features, &labels}, problem.order});
   const auto bytes_for = [&](std::vector<std::string> names) {
-    return bytes_downloaded(
-        [&] { Metrics(std::move(names), problem.network).evaluate(engine, rows, true); });
+    return bytes_downloaded([&] {
+      evaluate_rows(engine, *rows, {std::move(names), problem.network.task, problem.network.loss},
+                    true);
+    });
   };
   EXPECT_LT(bytes_for({"precision@1", "recall@20", "ndcg@20", "log_loss", "accuracy"}), 4 * 256);
   EXPECT_LT(bytes_for({"auc"}), bytes_of<std::uint64_t>(40'000) + 1024) << "one count an output";
@@ -293,8 +307,8 @@ TEST(CudaDownloads, ManyBatchesGiveTheScoresOfOne) {
     cuda_double::reset({.memory_per_device = memory, .compute_major = 8});
     DataParallelEngine engine(sparsetrain_cuda_module()->make_devices({{0, 1}}), problem.network,
                               std::nullopt, InitialWeights(0));
-    return Metrics({"ndcg@2", "log_loss"}, problem.network)
-        .evaluate(engine, {problem.examples(), problem.order}, true)
+    return evaluate_rows(engine, *source_of({problem.examples(), problem.order}),
+                         {{"ndcg@2", "log_loss"}, problem.network.task, problem.network.loss}, true)
         .metrics;
   };
   const auto expected = scores_with(kMachine.memory_per_device);

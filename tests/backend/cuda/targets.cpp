@@ -14,7 +14,7 @@ Target cuda_target(std::string name, HardwareOptions::Cuda options, bool one_car
   return {std::move(name), [=](int replicas) {
             const cuda::Module& module = *sparsetrain_cuda_module();
             std::vector<int> ordinals(replicas);
-            if (!one_card && std::ssize(module.survey(60).gpus) >= replicas) {
+            if (!one_card && std::ssize(module.list_devices(60).gpus) >= replicas) {
               std::iota(ordinals.begin(), ordinals.end(), 0);
             }
             return module.make_devices({ordinals, options});

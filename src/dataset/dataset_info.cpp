@@ -1,0 +1,46 @@
+#include "dataset/dataset_info.hpp"
+
+#include <algorithm>
+
+#include "base/errors.hpp"
+
+namespace sparsetrain {
+
+const LabelStats& Dataset::Contents::required_labels() const {
+  if (labels) return *labels;
+  refuse_file(
+      file, "it holds no labels. Give their file with --labels.{}",
+      row_ids
+          ? fmt::format(" To train a recommender on it, give --labels {} --loss multinomial.", file)
+          : "");
+}
+
+void scan_labels(DatasetInfo& data, std::optional<Task> forced, std::string_view weights_file) {
+  std::optional<float> greatest_weight;
+  data.labels_are_features = true;
+  for (Index i = 0; i < std::ssize(data.source->chunks()); ++i) {
+    const Chunk chunk = data.source->read(i, data.labels_are_features ? Need::kAll : Need::kLabels);
+    const Labels* labels = chunk.labels.get();
+    if (labels == nullptr && !chunk.weights) break;
+    if (chunk.weights)
+      greatest_weight =
+          std::max(greatest_weight.value_or(0), std::ranges::max(chunk.weights->values));
+    data.labels_are_features = data.labels_are_features && labels != nullptr && labels->matrix &&
+                               labels->column_ids == data.encoding.feature_ids &&
+                               are_equal(*labels->matrix, *chunk.features);
+    if (labels != nullptr)
+      (data.labels ? *data.labels : data.labels.emplace()).add(*labels, forced);
+  }
+  if (greatest_weight == 0)
+    refuse_file(weights_file, "every weight is 0, so no row would count. Give some rows a weight.");
+  data.labels_are_features = data.labels_are_features && data.labels;
+  if (data.labels) data.task = choose_task(*data.labels, forced);
+}
+
+MatrixStats stats_of_features(const DatasetInfo& data) {
+  MatrixStats stats;
+  data.source->for_each_chunk(Need::kAll, [&](const Chunk& chunk) { stats.add(*chunk.features); });
+  return stats;
+}
+
+}  // namespace sparsetrain

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "dataset/row_source.hpp"
+#include "dataset/task.hpp"
+#include "encoding/encoding.hpp"
+#include "sparsetrain/dataset.hpp"
+
+namespace sparsetrain {
+
+/// What is known of a data set once it has been read, and the source of its rows.
+struct Dataset::Contents {
+  std::string file;
+  Index rows = 0;
+  Index columns = 0;
+  Index nonzeros = 0;
+  Source source{};
+
+  std::optional<LabelStats> labels{};
+  TaskChoice task{};
+  bool labels_are_features = false;
+
+  std::string format{};
+  Encoding encoding{};  ///< of the features
+  std::shared_ptr<const IdList> row_ids{};
+  Index unmatched_label_rows = 0;
+  std::vector<std::string> notes{};
+  std::vector<std::string> warnings{};
+  Index columns_read = 0;
+  bool is_for_model = false;  ///< DataOptions named one, so its labels may lack classes.
+  bool allows_unknown = false;
+
+  /// Throws an InputError if there are none.
+  const LabelStats& required_labels() const;
+};
+
+using DatasetInfo = Dataset::Contents;
+
+/// Fills in the labels' statistics and the task, in one pass over the source, and checks any
+/// weights.
+void scan_labels(DatasetInfo& data, std::optional<Task> forced, std::string_view weights_file);
+
+/// Those of the features, in one pass.
+MatrixStats stats_of_features(const DatasetInfo& data);
+
+}  // namespace sparsetrain

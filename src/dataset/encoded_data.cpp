@@ -1,0 +1,139 @@
+#include "dataset/encoded_data.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <unordered_set>
+
+#include "base/errors.hpp"
+#include "dataset/feature_matching.hpp"
+#include "dataset/landmarks.hpp"
+#include "dataset/targets.hpp"
+#include "sparse/row_order.hpp"
+
+namespace sparsetrain {
+namespace {
+
+std::string with_count(Index count, std::string_view noun) {
+  return fmt::format("{} {}{}", fmt::group_digits(count), noun, count == 1 ? "" : "s");
+}
+
+std::string ignored_in_words(const Ignored& ignored, const DatasetInfo& data,
+                             const Schema& schema) {
+  std::vector<std::string> sentences;
+  if (ignored.nonzeros > 0) {
+    sentences.push_back(fmt::format("Ignored {} of {}, in {} that the model lacks.{}",
+                                    with_count(ignored.nonzeros, "non-zero"), data.file,
+                                    with_count(ignored.features, "feature"),
+                                    hint_at_unknown_features(data, schema)));
+  }
+  if (ignored.labels > 0) {
+    sentences.push_back(fmt::format("Ignored {} of {} for which the model has no output.",
+                                    with_count(ignored.labels, "label"),
+                                    data.required_labels().file));
+  }
+  if (ignored.label_rows > 0) {
+    sentences.push_back(fmt::format("Ignored {} of {} that {} lacks.",
+                                    with_count(ignored.label_rows, "row"),
+                                    data.required_labels().file, data.file));
+  }
+  return fmt::format("{}", fmt::join(sentences, " "));
+}
+
+std::string feature_name(const Encoding& encoding, Index column) {
+  return encoding.feature_ids ? shown_name((*encoding.feature_ids)[column])
+                              : fmt::format("index {}", column + encoding.index_base.value_or(0));
+}
+
+[[noreturn]] void refuse_unknown(std::string_view file, Index dropped, Index all,
+                                 std::string_view entries, std::string_view columns,
+                                 std::string_view example, std::string_view known,
+                                 std::string_view hint) {
+  refuse_file(
+      file,
+      "{0} of its {1} {2} are for {3} that the model lacks, such as {4}; the model's {5}.{6} "
+      "Name them as in the training data, or give --allow-unknown to ignore them.",
+      fmt::group_digits(dropped), fmt::group_digits(all), entries, columns, example, known, hint);
+}
+
+// A map that shifts columns keeps all if it keeps the outermost, and one that hashes keeps all.
+bool may_drop(const ColumnMap& map, const DatasetInfo& data, Index features) {
+  const auto drops = [&](Index column) {
+    const Index place = map(static_cast<std::int32_t>(column));
+    return place < 0 || place >= features;
+  };
+  return map && (data.encoding.feature_ids || drops(0) || drops(data.columns - 1));
+}
+
+}  // namespace
+
+EncodedData::EncodedData(Dataset data, InputSpec model, bool labelled)
+    : data_(std::move(data)), model_(std::move(model)) {
+  const DatasetInfo& given = info();
+  const ColumnMap map = feature_map(given, model_.schema);
+  if (labelled) given.required_labels();
+  const bool are_alike = labelled && given.labels_are_features;
+  // A source on disk calls it for as long as the source lives.
+  const auto encode = [=, data = data_, spec = model_](Index number, Chunk chunk) {
+    const DatasetInfo& whole = data.contents();
+    if (chunk.features && map) {
+      chunk.features = with_moved_columns(whole.file, *chunk.features, spec.schema.features, map,
+                                          &chunk.dropped_features);
+    }
+    if (labelled)
+      chunk.targets = targets_for(*chunk.labels, spec.schema, spec.loss, &chunk.dropped_labels);
+    // Labels that were the features stay so, which is what makes a fit split histories.
+    if (are_alike && are_equal(*chunk.targets, *chunk.features)) chunk.targets = chunk.features;
+    if (chunk.features && spec.normalize_rows)
+      chunk.row_scales = row_values(unit_scales(*chunk.features));
+    chunk.order = std::make_shared<Array<std::int32_t>>(
+        all_rows(whole.source->chunks()[number].place.size()));
+    return chunk;
+  };
+  std::unordered_set<std::int32_t> unknown;
+  const auto count_dropped = [&](const Chunk& chunk) {
+    targets_are_features_ = targets_are_features_ && are_alike && chunk.targets == chunk.features;
+    const std::vector<std::int32_t>& columns = chunk.dropped_features.columns;
+    unknown.insert(columns.begin(), columns.end());
+    if (!columns.empty()) unknown_column_ = std::min(unknown_column_, columns.front());
+    ignored_.nonzeros += chunk.dropped_features.entries;
+    ignored_.labels += chunk.dropped_labels.entries;
+    kept_labels_ += chunk.dropped_labels.kept_entries;
+    if (unknown_label_.empty() && chunk.dropped_labels.entries > 0) {
+      unknown_label_ = given.required_labels().column_id(chunk.dropped_labels.columns.front());
+    }
+  };
+  rows_ = given.source->map(
+      {.apply = encode,
+       .needs = are_alike ? Need::kAll : Need::kLabels,
+       .observe = count_dropped,
+       .observes = may_drop(map, given, model_.schema.features) ? Need::kAll : Need::kLabels});
+  ignored_.features = std::ssize(unknown);
+  ignored_.label_rows = labelled ? given.unmatched_label_rows : 0;
+  ignored_.message = ignored_in_words(ignored_, given, model_.schema);
+}
+
+void EncodedData::require_mostly_known() const {
+  const DatasetInfo& data = info();
+  const Schema& schema = model_.schema;
+  require_same_numbering(data, schema);
+  require_same_hashed_ids(data, schema);
+  if (data.allows_unknown) return;
+  if (2 * ignored_.nonzeros > data.nonzeros) {
+    const Encoding& known = encoding_of(schema);
+    const Index first = known.index_base.value_or(0);
+    refuse_unknown(data.file, ignored_.nonzeros, data.nonzeros, "non-zeros", "features",
+                   feature_name(data.encoding, unknown_column_),
+                   known.feature_ids
+                       ? "are such as " + shown_name((*known.feature_ids)[0])
+                       : fmt::format("are {} to {}", first, first + schema.features - 1),
+                   hint_at_unknown_features(data, schema));
+  }
+  if (ignored_.labels > kept_labels_) {
+    refuse_unknown(data.required_labels().file, ignored_.labels, ignored_.labels + kept_labels_,
+                   "labels", "outputs", shown_name(unknown_label_),
+                   "are such as " + shown_name(schema.output_name(0)), "");
+  }
+}
+
+}  // namespace sparsetrain

@@ -1,0 +1,54 @@
+#include "dataset/epoch_loader.hpp"
+
+#include "kernels/math/random_keys.hpp"
+
+namespace sparsetrain {
+
+Batches EpochLoader::batches(Index epoch, Range wanted) {
+  if (!prepared_[current_].holds(epoch, wanted.begin)) {
+    if (ahead_.valid()) ahead_.get();
+    current_ = 1 - current_;
+    if (!prepared_[current_].holds(epoch, wanted.begin))
+      prepare(prepared_[current_], epoch, wanted.begin);
+    work_ahead();
+  }
+  const Range held = prepared_[current_].range;
+  return prepared_[current_].batches.part(
+      {wanted.begin - held.begin, std::min(wanted.end, held.end) - held.begin});
+}
+
+void EpochLoader::prepare(Prepared& prepared, Index epoch, Index batch) const {
+  const auto key_for = [&](Stream stream) {
+    return subkey(stream_key(settings_.seed, stream), epoch);
+  };
+  const Index size = settings_.batch_size;
+  prepared.epoch = -1;
+  prepared.candidates.reset();
+  const std::unique_ptr<WindowPlan> plan =
+      source_->plan(WindowPlan::Use::kTraining, size,
+                    settings_.shuffle ? std::optional(key_for(Stream::kShuffle)) : std::nullopt);
+  const Index window = plan->window_holding(batch * size);
+  const Rows rows = plan->read(window, prepared.buffer);
+  Batches& all = prepared.batches = {rows.examples, rows.order, size};
+  if (settings_.sampled_outputs > 0) {
+    const std::uint64_t key = plan->key_of(window, key_for(Stream::kCandidates));
+    all = prepared.candidates.emplace(all, settings_.sampled_outputs, key).batches();
+  }
+  all.known_most_nonzeros = all.most_nonzeros();
+  all.known_most_targets = all.most_targets();
+  prepared.range = {plan->places(window).begin / size, divide_up(plan->places(window).end, size)};
+  prepared.epoch = epoch;
+}
+
+void EpochLoader::work_ahead() {
+  constexpr Index kRowsWorthAThread = 4096;
+  const Prepared& present = prepared_[current_];
+  const Index rows = source_->rows();
+  const bool ends_epoch = present.range.end * settings_.batch_size >= rows;
+  const Index epoch = present.epoch + (ends_epoch ? 1 : 0);
+  if (epoch >= settings_.end_epoch || (ends_epoch && rows < kRowsWorthAThread)) return;
+  ahead_ = std::async(std::launch::async, &EpochLoader::prepare, this,
+                      std::ref(prepared_[1 - current_]), epoch, ends_epoch ? 0 : present.range.end);
+}
+
+}  // namespace sparsetrain

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "dataset/row_source.hpp"
+
+namespace sparsetrain {
+
+/// Rows beyond `memory_limit`, which `read` fetches from disk. `features` is their fingerprint, and
+/// `file` is for messages.
+Source spill_source(std::string file, std::vector<RowSource::ChunkInfo> chunks,
+                    std::function<Chunk(Range rows, Need)> read, Index memory_limit,
+                    std::string features);
+
+}  // namespace sparsetrain

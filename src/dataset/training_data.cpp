@@ -1,0 +1,185 @@
+#include "dataset/training_data.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+
+#include "base/errors.hpp"
+#include "dataset/class_weights.hpp"
+#include "dataset/splits.hpp"
+
+namespace sparsetrain {
+namespace {
+
+bool splits_history(const FitOptions& options, const EncodedData& given) {
+  const bool multilabel = given.model().schema.task == Task::kMultilabel;
+  if (options.split == Split::kHistory && !multilabel) {
+    refuse(
+        "--split history holds out some of each row's labels, so it needs a multi-label task. Use "
+        "--split random.");
+  }
+  if (options.split == Split::kHistory && options.validation_data) {
+    refuse("--split history and --validation-data both choose what to validate on. Give one.");
+  }
+  if (options.validation_data || options.validation_split == 0) return false;
+  return options.split == Split::kHistory ||
+         (options.split == Split::kAuto && multilabel && given.targets_are_features());
+}
+
+/// For rows of one file that were split. Empty if nothing is amiss.
+std::string split_warning(const std::vector<std::string>& classes, const FitRows& rows,
+                          Split split) {
+  if (classes.empty()) return "";
+  Index runs = 0;  // of one class, which under Split::kTail are seen in the file's order
+  std::int32_t last = -1;
+  const auto for_each_class = [&](const RowSource& side, const auto& visit) {
+    side.for_each_chunk(Need::kLabels, [&](const Chunk& chunk) {
+      for (const std::int32_t row : *chunk.order) {
+        const std::int32_t found = class_of(*chunk.targets, row);
+        runs += std::exchange(last, found) != found ? 1 : 0;
+        visit(found);
+      }
+    });
+  };
+  std::vector<char> is_trained(classes.size());
+  for_each_class(*rows.training, [&](std::int32_t found) { is_trained[found] = 1; });
+  std::set<std::int32_t> untrained;
+  for_each_class(*rows.validation, [&](std::int32_t found) {
+    if (is_trained[found] == 0) untrained.insert(found);
+  });
+  if (split == Split::kTail && runs > 1 &&
+      runs == std::ranges::count(is_trained, 1) + std::ssize(untrained)) {
+    return "The rows are sorted by class, so --split tail validates on the last classes alone, "
+           "and takes them from training. Use --split random.";
+  }
+  if (untrained.empty()) return "";
+  return fmt::format(
+      "Class {}{} only among the rows held out for validation, and cannot be learned. Use {}, or "
+      "more rows.",
+      shown_name(classes[*untrained.begin()]),
+      untrained.size() == 1 ? " occurs" : fmt::format(" and {} more occur", untrained.size() - 1),
+      split == Split::kTail ? "--split random" : "--validation-split 0");
+}
+
+}  // namespace
+
+TrainingData::TrainingData(const Dataset& data, const FitOptions& options, const InputSpec& model,
+                           std::uint64_t seed)
+    : given_(data, model, true), rows_{given_.rows()} {
+  rows_.holds_out_history = splits_history(options, given_);
+  if (rows_.holds_out_history) {
+    hold_out_history(options, seed);
+  } else if (options.validation_data) {
+    const Dataset& other = *options.validation_data;
+    if (!other.contents().labels) {
+      refuse_file(
+          other.contents().file,
+          "this --validation-data holds no labels. Give their file with --validation-labels.");
+    }
+    rows_.validation = given_for_validation_.emplace(other, model, true).rows();
+  } else {
+    hold_out_rows(options, seed);
+  }
+  if (options.balance_classes || !options.class_weights.empty()) {
+    rows_.training = weigh_classes(*rows_.training, options, model.schema.classes);
+  }
+  const Index batch_size = std::min(options.batch_size, rows_.training->rows());
+  const Rows sample =
+      rows_.training->plan(WindowPlan::Use::kSample, batch_size, {})->read(0, sample_);
+  rows_.sample = {sample.examples, sample.order, batch_size};
+}
+
+void TrainingData::require_known_validation() const {
+  if (given_for_validation_) given_for_validation_->require_mostly_known();
+}
+
+void TrainingData::describe(FitPlan& plan) const {
+  const auto add_remarks = [&](const EncodedData& data) {
+    std::ranges::copy(data.info().notes, std::back_inserter(plan.notes));
+    std::ranges::copy(data.info().warnings, std::back_inserter(plan.warnings));
+    if (!data.ignored().message.empty()) plan.warnings.push_back(data.ignored().message);
+    return data.ignored();
+  };
+  plan.ignored = add_remarks(given_);
+  if (given_for_validation_) plan.validation_ignored = add_remarks(*given_for_validation_);
+  plan.training_rows = rows_.training->rows();
+  plan.validation_rows = rows_.validation ? rows_.validation->rows() : 0;
+  if (!split_warning_.empty()) plan.warnings.push_back(split_warning_);
+}
+
+void TrainingData::hold_out_rows(const FitOptions& options, std::uint64_t seed) {
+  const DatasetInfo& data = given_.info();
+  const double fraction =
+      options.validation_split.value_or(data.rows >= kFewestRowsToSplit ? 0.1 : 0);
+  if (fraction == 0) return;
+  rows_.training = split_rows(*given_.rows(), fraction, options.split != Split::kTail, seed);
+  rows_.validation = rows_.training->held_out();
+  if (rows_.training->rows() == 0 || rows_.validation->rows() == 0) {
+    refuse_file(data.file,
+                "--validation-split {} leaves none of its {} rows to {} on. Use another fraction, "
+                "or 0 for no validation.",
+                fraction, data.rows, rows_.training->rows() == 0 ? "train" : "validate");
+  }
+  split_warning_ = split_warning(given_.model().schema.classes, rows_, options.split);
+}
+
+void TrainingData::hold_out_history(const FitOptions& options, std::uint64_t seed) {
+  // The split tells by their number whether features and labels are the same items.
+  const InputSpec& model = given_.model();
+  const Encoding& encoding = encoding_of(model.schema);
+  const bool could_mislead = encoding.hashing != Hashing::kNone
+                                 ? encoding.output_ids != nullptr
+                                 : encoding.feature_ids != encoding.output_ids &&
+                                       model.schema.features == model.schema.label_columns;
+  if (could_mislead) {
+    refuse(
+        "--split history cannot tell which of the features are the held-out items, since they "
+        "are hashed or have other ids. Use --split random.");
+  }
+  const double fraction = options.validation_split.value_or(0.2);
+  rows_.training = split_histories(*given_.rows(), fraction, seed, model.normalize_rows);
+  rows_.validation = rows_.training->held_out();
+  if (rows_.validation->rows() == 0) {
+    refuse_file(given_.info().required_labels().file,
+                "its rows have too few labels for --split history to hold out {} of them. Use "
+                "--split random, or another --validation-split.",
+                fraction);
+  }
+}
+
+std::vector<float> starting_output_bias(const InputSpec& model, const RowSource& training) {
+  if (!model.schema.classes.empty()) return {};
+  std::vector<double> sums(model.schema.label_columns);
+  double all_weight = 0;
+  training.for_each_chunk(Need::kLabels, [&](const Chunk& chunk) {
+    const Rows some = chunk.rows();
+    const Examples& examples = some.examples;
+    const SparseMatrix& targets = *examples.targets;
+    for (const std::int32_t row : some.order) {
+      const double weight = examples.weights.empty() ? 1 : examples.weights[row];
+      all_weight += weight;
+      for (Index k = targets.offsets[row]; k < targets.offsets[row + 1]; ++k) {
+        sums[targets.indices[k]] += weight * targets.values[k];
+      }
+    }
+  });
+  if (all_weight == 0) return {};
+
+  // Half an average row of each outcome keeps the bias of a label that no row has finite. Where
+  // most labels are such, less is added, or they would outweigh the rest.
+  const auto outputs = static_cast<double>(sums.size());
+  const double given = std::accumulate(sums.begin(), sums.end(), 0.0);
+  double half = all_weight / static_cast<double>(training.rows()) / 2;
+  if (given > 0) half = std::min(half, given / outputs / 10);
+  const double all_labels = given + half * outputs;
+  std::vector<float> bias(sums.size());
+  std::ranges::transform(sums, bias.begin(), [&](double sum) {
+    if (model.schema.task == Task::kRegression) return static_cast<float>(sum / all_weight);
+    const double against = model.loss == Loss::kSigmoid ? all_weight - sum + half : all_labels;
+    return static_cast<float>(std::log((sum + half) / against));
+  });
+  return bias;
+}
+
+}  // namespace sparsetrain

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/growing_array.hpp"
+#include "sparse/batches.hpp"
+
+namespace sparsetrain {
+
+/// Holds rows that are gathered from several chunks, or just their order, in memory that it reuses.
+class Window {
+ public:
+  void clear();
+  void append(const Rows& rows);
+
+  /// What was appended, in that order.
+  Rows finish();
+
+  /// The same rows in the order that the key gives.
+  Rows shuffled(Rows rows, std::uint64_t key);
+
+ private:
+  static constexpr const char* kName = "a window of the streamed data";
+
+  class Matrix {
+   public:
+    void clear();
+    void append(const SparseMatrix& matrix, std::span<const std::int32_t> rows);
+
+    /// Null if nothing was appended.
+    const SparseMatrix* finish();
+
+   private:
+    GrowingArray<Index> offsets_{kName};
+    GrowingArray<std::int32_t> indices_{kName};
+    GrowingArray<float> values_{kName};
+    SparseMatrix view_;
+  };
+
+  Matrix features_;
+  Matrix targets_;
+  Matrix seen_;
+  GrowingArray<float> weights_{kName};
+  GrowingArray<float> row_scales_{kName};
+  Array<std::int32_t> order_;
+};
+
+}  // namespace sparsetrain

@@ -1,0 +1,300 @@
+#include "sparsetrain/option_table.hpp"
+
+#include <fmt/ranges.h>
+
+#include <ranges>
+
+#include "options/option_builder.hpp"
+
+namespace sparsetrain {
+namespace {
+
+using enum Option::Scope;
+using Traits = OptimizerTraits;
+
+constexpr Names<DeviceKind, 3> kDeviceNames{
+    {{"auto", DeviceKind::kAuto}, {"cpu", DeviceKind::kCpu}, {"cuda", DeviceKind::kCuda}}};
+constexpr Names<SparseKernels, 2> kSparseKernelNames{
+    {{"gather", SparseKernels::kGather}, {"cusparse", SparseKernels::kCusparse}}};
+constexpr Names<Split, 4> kSplitNames{{{"auto", Split::kAuto},
+                                       {"random", Split::kRandom},
+                                       {"tail", Split::kTail},
+                                       {"history", Split::kHistory}}};
+constexpr Names<Penalize, 2> kPenalizeNames{
+    {{"all", Penalize::kAll}, {"touched", Penalize::kTouched}}};
+constexpr Names<Schedule, 4> kScheduleNames{{{"constant", Schedule::kConstant},
+                                             {"cosine", Schedule::kCosine},
+                                             {"step", Schedule::kStep},
+                                             {"plateau", Schedule::kPlateau}}};
+constexpr Names<FirstLayer, 3> kFirstLayerNames{{{"auto", FirstLayer::kAuto},
+                                                 {"dense", FirstLayer::kDense},
+                                                 {"touched", FirstLayer::kTouched}}};
+
+// Keras's names.
+constexpr Names<Activation, 2> kActivationAliases{
+    {{"swish", Activation::kSilu}, {"leaky-relu", Activation::kLeakyRelu}}};
+constexpr Names<Initializer, 3> kInitializerAliases{{{"he", Initializer::kHeNormal},
+                                                     {"glorot", Initializer::kGlorotUniform},
+                                                     {"random_normal", Initializer::kNormal}}};
+constexpr Names<Loss, 6> kLossAliases{{{"binary_crossentropy", Loss::kSigmoid},
+                                       {"logloss", Loss::kSigmoid},
+                                       {"categorical_crossentropy", Loss::kSoftmax},
+                                       {"sparse_categorical_crossentropy", Loss::kSoftmax},
+                                       {"mean_squared_error", Loss::kMse},
+                                       {"mean_absolute_error", Loss::kMae}}};
+
+/// The items between commas, without their spaces.
+std::vector<std::string> items_of(const std::string& text) {
+  std::vector<std::string> items;
+  for (const auto item : std::views::split(text, ',')) {
+    std::string& kept = items.emplace_back(item.begin(), item.end());
+    kept.erase(kept.find_last_not_of(' ') + 1).erase(0, kept.find_first_not_of(' '));
+  }
+  return items;
+}
+
+template <class Items>
+std::string joined(const Items& items) {
+  return items.empty() ? "none" : fmt::format("{}", fmt::join(items, ","));
+}
+
+void set_hidden(AllOptions& all, const std::string& text) {
+  std::vector<Index>& hidden = all.trainer.network.hidden = {};
+  if (text == "none") return;
+  for (const std::string& width : items_of(text.empty() ? "," : text))
+    hidden.push_back(parse_number<Index>("--hidden", width, 1));
+}
+
+void set_dropout(AllOptions& all, const std::string& text) {
+  NetworkOptions& network = all.trainer.network;
+  const std::vector<std::string> rates = items_of(text.empty() ? "," : text);
+  for (const std::string& rate : rates) {
+    network.dropout = parse_number<float>("--dropout", rate);
+    if (rates.size() > 1) network.layer_dropout.push_back(network.dropout);
+  }
+}
+
+void set_class_weights(AllOptions& all, const std::string& text) {
+  all.fit.balance_classes = text == "balanced";
+  if (all.fit.balance_classes) return;
+  for (const std::string& item : items_of(text)) {
+    const std::size_t sign = item.rfind('=');  // A class may be named <=50K.
+    if (sign == std::string::npos || sign == 0 || sign + 1 == item.size()) {
+      refuse("--class-weights takes balanced, or a list such as 0=1,1=5, not \"{}\".", item);
+    }
+    all.fit.class_weights[items_of(item.substr(0, sign)).front()] =
+        parse_number<double>("--class-weights", items_of(item.substr(sign + 1)).front());
+  }
+}
+
+void add_network(OptionBuilder& add) {
+  using O = NetworkOptions;
+  add.group("Network");
+  add.custom("--hidden", "N,N", "Widths of the hidden layers, or none for a linear model",
+             set_hidden, [](const AllOptions& all) { return joined(all.trainer.network.hidden); })
+      .python("hidden_layer_sizes");
+  add.choice("--activation", &O::activation, kActivationNames, "Of the hidden layers",
+             kActivationAliases);
+  add.custom("--dropout", "X[,X]",
+             "Share of units to drop: one rate for all hidden layers, or one each", set_dropout,
+             [](const AllOptions& all) {
+               const O& network = all.trainer.network;
+               return joined(network.layer_dropout.empty() ? std::vector{network.dropout}
+                                                           : network.layer_dropout);
+             });
+  add.real("--input-dropout", &O::input_dropout, kShare, "Share of a row's non-zeros to drop");
+  add.choice("--norm", &O::norm, kNormNames, "Normalisation before each hidden layer's activation");
+  add.toggle("--normalize-rows", &O::normalize_rows,
+             "Scale each row to length 1, when the model scores too");
+  add.choice("--initializer", &O::initializer, kInitializerNames, "Of the weight matrices",
+             kInitializerAliases);
+  add.file("--init", &O::init, "Start from this model, checkpoint or bare weights").scope(kNobody);
+  add.real("--shrink", &O::shrink, {"from 0 to 1", [](double x) { return x >= 0 && x <= 1; }},
+           "Share by which --init's weights move back to fresh ones (default: 0, unless the data "
+           "repeats theirs)")
+      .needs("--init", [](const TrainerOptions& o) { return !o.network.init.empty(); });
+}
+
+void add_objective(OptionBuilder& add) {
+  using O = ObjectiveOptions;
+  add.group("Objective");
+  add.choice("--loss", &O::loss, kLossNames, "Default: sigmoid, softmax or mse, by task",
+             kLossAliases);
+  add.real("--label-smoothing", &O::label_smoothing, kShare, "Share of each target to spread out");
+  add.real("--huber-delta", &O::huber_delta, kAny,
+           "Error at which the Huber loss turns linear (default: 1)")
+      .needs("--loss huber", [](const TrainerOptions& o) {
+        return o.objective.loss ? o.objective.loss == Loss::kHuber : !o.network.init.empty();
+      });
+  add.real("--l1", &O::l1, kAmount, "Penalty on the weights' absolute values");
+  add.real("--l2", &O::l2, kAmount, "Penalty on the weights' squares");
+  add.choice("--penalize", &O::penalize, kPenalizeNames,
+             "All first-layer rows, or those a batch touches, which is faster")
+      .needs("--l1 or --l2",
+             [](const TrainerOptions& o) { return o.objective.l1 != 0 || o.objective.l2 != 0; });
+  add.count("--sampled-softmax", &O::sampled_softmax, 0,
+            "Train on a batch's labels and this many drawn outputs; 0 for all");
+  add.real("--negative-rate", &O::negative_rate, kFactor,
+           "Share of the negative rows that the data keeps");
+}
+
+void add_optimizer(OptionBuilder& add) {
+  using O = OptimizerOptions;
+  const auto has_betas = [](const TrainerOptions& o) {
+    return traits_of(o.optimizer.kind).first_moment == Traits::kBetas;
+  };
+  constexpr const char* kAdams = "--optimizer adam, adamw or nadam";
+  add.group("Optimizer");
+  add.choice("--optimizer", &O::kind, kOptimizerNames, "As Keras defines it").python("solver");
+  add.real("--lr", &O::lr, kAmount, "Learning rate (default: 0.001, and 0.01 for sgd)")
+      .python("learning_rate_init");
+  add.real("--momentum", &O::momentum, kShare, "Of sgd and rmsprop");
+  add.toggle("--nesterov", &O::nesterov, "Give sgd Nesterov's momentum")
+      .python("nesterovs_momentum");
+  add.real("--rho", &O::rho, kShare, "Decay of rmsprop's mean squared gradient")
+      .needs("--optimizer rmsprop", [](const TrainerOptions& o) {
+        return traits_of(o.optimizer.kind).second_moment == Traits::kRho;
+      });
+  add.real("--beta1", &O::beta1, kShare, "Decay of the gradient's mean")
+      .python("beta_1")
+      .needs(kAdams, has_betas);
+  add.real("--beta2", &O::beta2, kShare, "Decay of the squared gradient's mean")
+      .python("beta_2")
+      .needs(kAdams, has_betas);
+  add.real("--epsilon", &O::epsilon,
+           {"a finite number, 1e-30 or more",
+            [](double x) { return x >= 1e-30 && std::isfinite(x); }},
+           "Keeps the step's divisor above 0")
+      .needs("an --optimizer other than sgd", [](const TrainerOptions& o) {
+        return traits_of(o.optimizer.kind).second_moment != Traits::kNoMoment;
+      });
+  add.real("--weight-decay", &O::weight_decay, kAmount,
+           "Decoupled from the gradient (default: 0, and 0.004 for adamw)");
+  add.real("--clip-norm", &O::clip_norm, kAmount,
+           "Largest norm of all gradients together; 0 for no clipping");
+  add.choice("--schedule", &O::schedule, kScheduleNames, "Of the learning rate")
+      .python("learning_rate");
+  add.count("--warmup-steps", &O::warmup_steps, 0, "Steps in which the learning rate rises from 0");
+  add.real("--decay-factor", &O::decay_factor, kFactor,
+           "Factor by which the step and plateau schedules lower the learning rate")
+      .needs("--schedule step or plateau", [](const TrainerOptions& o) {
+        return o.optimizer.schedule == Schedule::kStep ||
+               o.optimizer.schedule == Schedule::kPlateau;
+      });
+  add.count("--decay-every", &O::decay_every, 1,
+            "Epochs after which the step schedule lowers the rate")
+      .needs("--schedule step",
+             [](const TrainerOptions& o) { return o.optimizer.schedule == Schedule::kStep; });
+  add.count("--decay-patience", &O::decay_patience, 0,
+            "Validations with no improvement after which the plateau schedule lowers the rate")
+      .needs("--schedule plateau",
+             [](const TrainerOptions& o) { return o.optimizer.schedule == Schedule::kPlateau; });
+  add.choice("--first-layer", &O::first_layer, kFirstLayerNames,
+             "Update all rows, or those a batch touches; same result");
+}
+
+void add_run(OptionBuilder& add) {
+  using O = FitOptions;
+  add.group("Run");
+  add.count("--epochs", &O::epochs, 0, "At most this many passes over the data")
+      .python("max_iter")
+      .scope(kRanks);
+  add.count("--batch-size", &O::batch_size, 1, "Rows in a step, over all replicas");
+  add.count("--seed", &TrainerOptions::seed, 0, "For weights, split, shuffling and dropout")
+      .python("random_state");
+  add.toggle("--no-shuffle", &O::shuffle, "Keep the file's order");
+  add.custom("--class-weights", "balanced|CLASS=X,...",
+             "Weigh each class's rows in training (unlisted: 1)", set_class_weights,
+             [](const AllOptions&) { return "none"; })
+      .scope(kNobody);
+  add.real("--validation-split", &O::validation_split, kShare,
+           "Share to hold out; 0 for none (default: 0.1 of the rows, or 0.2 of each history)")
+      .python("validation_fraction")
+      .scope(kNobody);
+  add.choice("--split", &O::split, kSplitNames,
+             "What to hold out; auto is history if the labels are the data, else random")
+      .scope(kNobody);
+  add.count("--validate-every", &O::validate_every, 1,
+            "Steps between validations (default: at each epoch's end)");
+  add.custom(
+         "--metrics", "A,B",
+         "accuracy, auc, log_loss, rmse, mae, precision@K, recall@K, ndcg@K (default: by task)",
+         [](AllOptions& all, const std::string& text) { all.fit.metrics = items_of(text); },
+         [](const AllOptions& all) { return joined(all.fit.metrics); })
+      .scope(kRanks);
+  add.toggle("--exclude-seen", &O::exclude_seen,
+             "Leave the items among a row's features out of its ranking");
+  add.count("--patience", &O::patience, 0, "Stop after this many validations with no gain")
+      .scope(kRanks);
+  add.custom(
+      "--monitor", "NAME",
+      "Such as val_auc or loss (default: val_loss; val_ndcg@20 for a history split)",
+      [](AllOptions& all, const std::string& text) { all.fit.monitor = text; },
+      [](const AllOptions& all) { return all.fit.monitor.empty() ? "none" : all.fit.monitor; });
+  add.group("Run", kRanks);
+  add.file("--checkpoint", &O::checkpoint, "Save the run's whole state here");
+  add.real("--checkpoint-every", &O::checkpoint_every,
+           {"0 or more seconds", [](double x) { return x >= 0; }},
+           "Seconds between checkpoints (default: as 5% of the time allows)");
+  add.toggle("--resume", &O::resume, "Go on from the checkpoint, if there is one yet")
+      .scope(kNobody);
+  add.toggle("--profile", &TrainerOptions::profile, "Say where a step's time goes");
+}
+
+void add_hardware(OptionBuilder& add) {
+  using O = HardwareOptions;
+  add.group("Hardware", kNobody);
+  add.choice("--device", &O::device, kDeviceNames, "What to run on");
+  add.count("--gpus", &O::gpus, 0, "0 for the CPU (default: one if there is one)")
+      .with(&Option::set, [](AllOptions& all, const std::string& text) {
+        O& hardware = all.trainer.hardware;
+        hardware.gpus = parse_number<int>("--gpus", text);
+        if (hardware.gpus == 0 && hardware.device == DeviceKind::kAuto)
+          hardware.device = DeviceKind::kCpu;
+      });
+  add.count("--replicas", &O::replicas, 1, "Copies of the network that share each batch");
+  add.count("--threads", &O::threads, 1, "At most this many CPU threads (default: all cores)")
+      .python("n_jobs");
+  add.choice("--precision", &O::precision, kPrecisionNames,
+             "Of the products after the first layer; faster on GPUs alone")
+      .scope(kResult);
+  add.toggle("--shard-first-layer", &O::shard_first_layer,
+             "Give each replica a share of the first layer (default: where it pays)")
+      .scope(kRanks);
+  add.choice("--sparse-kernels", &O::Cuda::sparse_kernels, kSparseKernelNames,
+             "The first layer's products on a GPU");
+  add.toggle("--no-cuda-graph", &O::Cuda::graphs,
+             "Launch each kernel, in place of replaying the step")
+      .scope(kRanks);
+  add.toggle("--stream-data", &O::Cuda::stream_data, "Keep the data off the GPU even if it fits");
+  add.real("--gpu-timeout", &O::Cuda::timeout, kAny,
+           "Most seconds to wait for a GPU that makes no progress");
+}
+
+}  // namespace
+
+const std::vector<Option>& option_table() {
+  static const std::vector<Option> table = [] {
+    OptionBuilder builder;
+    for (const auto add : {add_network, add_objective, add_optimizer, add_run, add_hardware})
+      add(builder);
+    return builder.table;
+  }();
+  return table;
+}
+
+void check_options(const AllOptions& options) {
+  for (const Option& option : option_table()) {
+    if (option.check) option.check(options);
+  }
+}
+
+std::map<std::string, std::string> option_texts(const AllOptions& options, Option::Scope scope) {
+  std::map<std::string, std::string> texts;
+  for (const Option& option : option_table()) {
+    if (option.scope == scope) texts[option.flag] = option.text(options);
+  }
+  return texts;
+}
+
+}  // namespace sparsetrain
