@@ -21,8 +21,10 @@ int main() try {
     classes[row] = (indices[row] = static_cast<std::int32_t>(row % kFeatures)) % 2;
   const st::Dataset data = st::view_dataset({kFeatures, offsets, indices}, classes);
 
-  // One thread trains, which leaves a core to the loader.
+  // One thread trains, which leaves a core to the loader. On the other first-layer path, the CPU's
+  // first step would include its look-ahead, which is work for the steps to come and no wait.
   st::Trainer trainer(data.schema(), {.network = {.hidden = {16}},
+                                      .optimizer = {.first_layer = st::FirstLayer::kDense},
                                       .hardware = {.device = st::DeviceKind::kCpu, .threads = 1}});
   Clock::time_point last;
   fmt::print(

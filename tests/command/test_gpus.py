@@ -121,7 +121,7 @@ FAULTS = [
     ({"busy": 1}, ["GPU 0", "busy", "CUDA_VISIBLE_DEVICES"], 1),
     ({"no_image": 1}, ["no kernel image", "CMAKE_CUDA_ARCHITECTURES"], 1),
     ({"memory": 1_000_000}, ["out of memory"], 1),
-    ({"memory": 9_500_000}, ["on GPU 0", "needs 3.6 MB", "is available"], 2),
+    ({"memory": 9_500_000}, ["on GPU 0", "needs 3.5 MB", "is available"], 2),
 ]
 
 

@@ -148,6 +148,31 @@ def test_retraining_starts_from_either(case):
     assert f"goes on from step {expected_of(case)['stopped_at']}" in messages
 
 
+def test_a_checkpoint_keeps_its_keys():
+    """Many are the names of C++ members, which a renaming would change unseen."""
+    save_data()
+    run(f"{CASES['random'][0]} {RUN} --model m --checkpoint c")
+    with safe_open("c", "np") as file:
+        description = json.loads(file.metadata()["sparsetrain_checkpoint"])
+    position = description["position"]
+    for fields, keys in [
+        (
+            description["counters"],
+            "steps_done batches_done beta1_power beta2_power momentum_product momentum_power "
+            "log_kept loss_scale finite_steps dropped_steps dropped_batches first_decay "
+            "second_decay",
+        ),
+        (
+            position,
+            "earlier_epochs earlier_steps earlier_batches steps finished planned_end "
+            "planned_epochs tally seconds awaits_review best best_step plateau plateaus",
+        ),
+        (position["tally"], "rows loss correct squared_error absolute_error"),
+        (position["best"], "has_looked least_badness waited"),
+    ]:
+        assert set(fields) == set(keys.split())
+
+
 def stop_inside_an_epoch(flags, steps_an_epoch):
     """Leaves m.checkpoint, and returns its step. A checkpoint after each step slows the run."""
     command = [PROGRAM, *flags.split(), "--model", "m", "--checkpoint-every", "1e-9"]

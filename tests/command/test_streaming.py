@@ -217,12 +217,59 @@ def test_a_run_that_is_killed_inside_epochs_ends_with_the_same_bytes():
     assert content("m") == content("whole")
 
 
+@pytest.mark.parametrize("labels", [lambda x, y: y, tags, lambda x, y: x @ np.arange(40.0)])
+def test_inspect_reports_what_it_does_in_memory(labels):
+    problem(labels)
+    expected = report("inspect xs --labels ys")
+    found = report(f"inspect xs --labels ys {LIMIT}")
+    assert "streamed" in found["notes"].pop()
+    assert found.pop("training_bytes") < expected.pop("training_bytes")
+    assert found == expected
+
+
+@pytest.mark.parametrize(
+    ("ending", "labels_ending"),
+    [("npz", "npy"), ("npy", "csv"), ("mtx", "txt"), ("svm.gz", "npy"), ("csv", "tsv")],
+)
+def test_convert_writes_what_it_does_in_memory(ending, labels_ending):
+    problem()
+    messages = [
+        run(f"convert xs {x}.{ending} --labels ys --labels-output {x}-y.{labels_ending} {limit}")
+        for x, limit in (("a", ""), ("b", LIMIT))
+    ]
+    assert "streamed" in messages[1].stderr
+    assert content(f"a.{ending}") == content(f"b.{ending}")
+    assert content(f"a-y.{labels_ending}") == content(f"b-y.{labels_ending}")
+
+
+def test_parity_takes_streamed_rows():
+    problem()
+    assert run(f"parity {PARTS} {LIMIT} --hidden 8 --batch-size 7 --device cpu").stdout
+
+
+@pytest.mark.parametrize(
+    ("data", "labels", "phrase"),
+    [
+        (lambda x, y: x[:, :3].sign(), lambda x, y: x, "not swapped"),
+        (lambda x, y: x, lambda x, y: y[:40], "transposed"),
+    ],
+)
+def test_warnings_and_hints_are_those_of_data_in_memory(data, labels, phrase):
+    x, y = save_problem(4 * ROWS)
+    scipy.sparse.save_npz("data.npz", data(x, y))
+    save_parts("labels", [labels(x, y)[: len(y) // 2], labels(x, y)[len(y) // 2 :]])
+    flags = [PROGRAM, *f"--data data.npz --labels labels {RUN} --quiet --model m".split()]
+    expected, found = (
+        subprocess.run(flags + limit, capture_output=True, text=True, check=False).stderr
+        for limit in ([], ["--memory-limit", "96K"])
+    )
+    assert phrase in expected
+    assert found == expected
+
+
 def test_what_cannot_be_streamed_is_refused():
     x, y = problem()
     assert_refused(f"{PARTS} {LIMIT} --batch-size 400", "--batch-size", "raise --memory-limit")
-    assert_refused(f"inspect xs {LIMIT}", "inspect cannot stream")
-    assert_refused(f"parity {PARTS} {LIMIT}", "parity cannot stream")
-    assert_refused(f"convert xs out.npz {LIMIT}", "convert cannot stream")
     scipy.sparse.save_npz("columns.npz", x.tocsc())
     assert_refused(f"--data columns.npz --labels ys {LIMIT}", "columns.npz: ", "split it")
     save_parts("ids", [f"user,item\n{f'u{n},a{n}{chr(10)}' * 2}" for n in range(40)])

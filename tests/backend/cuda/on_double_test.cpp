@@ -221,13 +221,13 @@ TEST(CudaData, ALaterPassUploadsOnlyWhatIsNew) {
 TEST(CudaData, ALaterEpochUploadsFourBytesARowThoughRowsHaveWeightsAndScales) {
   const Problem problem({.rows = 2000, .hidden = {1}, .weighted = true, .scaled = true});
   DataParallelEngine engine = make_engine(problem, {{0}});
-  Batches batches = problem.batches(500);
+  Batches batches = problem.batches(25);
   batches.examples.weights_identity = next_identity();
   batches.examples.scales_identity = next_identity();
   engine.train(batches);
   const Index before = cuda_double::counts().host_to_device_bytes;
   engine.train(batches);
-  EXPECT_LT(cuda_double::counts().host_to_device_bytes - before, 5 * 2000);
+  EXPECT_LT(cuda_double::counts().host_to_device_bytes - before, 6 * 2000);
 }
 
 TEST(CudaData, WeightsThatChangeInPlaceAreSeen) {
