@@ -42,7 +42,7 @@ using DatasetInfo = Dataset::Contents;
 /// weights.
 void scan_labels(DatasetInfo& data, std::optional<Task> forced, std::string_view weights_file);
 
-/// Those of the features, in one pass.
+/// Reads all the features once.
 MatrixStats stats_of_features(const DatasetInfo& data);
 
 }  // namespace sparsetrain

@@ -30,7 +30,7 @@ class JoinedIds {
 /// The ids of the rows of several parts, where the same row may go on in another part.
 class JoinedRowIds {
  public:
-  /// Those that have an id, counting one that goes on as often as it occurs.
+  /// The rows of all parts together: one that lies in two parts counts twice.
   Index rows() const { return std::ssize(numbers_); }
 
   void add(const IdList& ids);

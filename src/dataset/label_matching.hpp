@@ -21,7 +21,7 @@ Index match_rows(DatasetInfo& data, Labels& labels, std::string_view noun);
 /// Throws an InputError unless they can weigh a loss.
 std::shared_ptr<const RowValues> as_weights(const Labels& read);
 
-/// The same, with one for each of the data's rows.
+/// Like as_weights(), but first matches them to the data's rows.
 std::shared_ptr<const RowValues> matched_weights(DatasetInfo& data, Labels read);
 
 /// Whether labels and features that both have ids seem to name the same items.

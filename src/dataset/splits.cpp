@@ -91,8 +91,8 @@ Source split_rows(const RowSource& all, double fraction, bool at_random, std::ui
   const auto keeps = [=, key = stream_key(seed, Stream::kSplit)](Index row, Index kept_before) {
     return (at_random ? draw_below(key, row, rows - row) : 0) < trained - kept_before;
   };
-  std::vector<std::pair<Range, Index>>
-      starts;  // each chunk's rows, and how many before them are kept
+  // Each chunk's rows, and how many rows before them are kept.
+  std::vector<std::pair<Range, Index>> starts;
   Index row = 0;
   Index kept = 0;
   for (const RowSource::ChunkInfo& chunk : all.chunks()) {

@@ -43,7 +43,7 @@ void StoredLabels::note_numbers(const std::string& part, const Labels& piece) {
 }
 
 void StoredLabels::note_spellings(const std::string& part, const Labels& piece) {
-  constexpr std::size_t kMostKept = 1 << 16;  // Amounts may all differ.
+  constexpr std::size_t kMostKept = 1 << 16;  // A regression's labels may all differ.
   if (spellings_.size() > kMostKept) return;
   for (const auto& [number, text] : piece.spellings) {
     const std::string& known = spellings_.try_emplace(number, text).first->second;

@@ -31,7 +31,7 @@ class StoredParts {
   const StoredFeatures& features() const { return features_; }
   FileContents take_features() { return features_.take(); }
 
-  /// Null if there are none, or if they are in the features' own files.
+  /// Null if there are no labels, or if the features serve as labels too.
   const StoredLabels* labels() const { return labels_ ? &*labels_ : nullptr; }
   bool has_own_labels() const { return has_own_labels_; }
   const StoredLabels* weights() const { return weights_ ? &*weights_ : nullptr; }

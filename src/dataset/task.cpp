@@ -90,7 +90,7 @@ void add_numbers(LabelStats& stats, const Labels& labels, std::optional<Task> fo
     stats.all_whole = stats.all_whole && number == std::floor(number);
   }
   stats.all_shares = stats.least >= 0 && stats.greatest <= 1;
-  // Amounts may all differ, and three of them show that they are not two classes.
+  // A regression's labels may all differ, and three are enough to rule out two classes.
   constexpr Index kMostInferredClasses = 1 << 20;
   const bool may_be_amounts = !labels.names && forced != Task::kMulticlass;
   stats.are_amounts =

@@ -88,7 +88,7 @@ class ReplicaMemory {
     return storage_[tensor.position].gradients;
   }
 
-  /// Those of the candidates' weights and then their biases, under sampled softmax.
+  /// Under sampled softmax, the gradients of the candidates' weights and then of their biases.
   std::span<float> sampled_gradients() const { return sampled_gradients_; }
 
   /// All replicas' shards of the first layer's deltas and sums, where those are exchanged.

@@ -26,7 +26,7 @@ bool may_use_gpus(const HardwareOptions& options) {
   return options.device != DeviceKind::kCpu;
 }
 
-/// Follows the word "found".
+/// The GPUs that there are, in words that complete a message after "found".
 std::string findings(const GpuSurvey& survey) {
   if (!survey.problem.empty()) return survey.problem;
   const std::size_t usable = survey.usable().size();

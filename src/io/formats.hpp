@@ -37,7 +37,7 @@ FileContents read_features(const std::filesystem::path& path, const ReadOptions&
 Labels read_labels(const std::filesystem::path& path, const LabelledRows& rows = {},
                    const Pieces<Labels>& pieces = {});
 
-// The same for text alone. A matrix of labels may have a single column, and a first field that only
+// Readers of text alone. A matrix of labels may have a single column, and a first field that only
 // numbers the lines gives no `row_ids`.
 FileContents read_text(ByteSource& source, const ReadOptions& options, const TextSplit& split = {});
 Labels read_text_labels(ByteSource& source, const LabelledRows& rows, const TextSplit& split = {},

@@ -38,7 +38,7 @@ class Metrics {
   /// The loss and the tallied metrics.
   Scores of(const LossStats& stats) const;
 
-  /// Those that need a look at each row's logits.
+  /// The metrics that need a look at each row's logits.
   std::vector<Metric> beyond_stats() const;
   Index longest_list() const;
 

@@ -26,7 +26,7 @@ struct Dropped {
 Dropped move_columns(std::string_view file, SparseMatrix& matrix, Index columns,
                      const ColumnMap& map);
 
-/// The same on a copy.
+/// move_columns() on a copy of the matrix.
 std::shared_ptr<const SparseMatrix> with_moved_columns(std::string_view file,
                                                        const SparseMatrix& matrix, Index columns,
                                                        const ColumnMap& map,

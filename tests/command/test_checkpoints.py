@@ -13,6 +13,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse
+from safetensors.numpy import load_file, save_file
+
+from harness import DATA, PROGRAM, assert_refused, report, run, save_problem, train
 from live_runs import (
     PIPE_BYTES,
     RUN,
@@ -26,9 +29,6 @@ from live_runs import (
     with_faults,
     without_times,
 )
-from safetensors.numpy import load_file, save_file
-
-from harness import DATA, PROGRAM, assert_refused, report, run, save_problem, train
 
 
 @pytest.mark.unsanitized

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from live_runs import RUN, content, interrupt, running, with_faults
 
 from harness import (
     DATA,
@@ -26,6 +25,7 @@ from harness import (
     save_problem,
     train,
 )
+from live_runs import RUN, content, interrupt, running, with_faults
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act for another user")
 LONG = f"{DATA} {RUN} --epochs 200"  # More lines than the pipe holds, so it waits to be read.

@@ -65,7 +65,7 @@ class ByteSource {
 /// Opens a file or a pipe that is not empty. Its first bytes tell whether it is gzip or bzip2.
 ByteSource open_bytes(const std::filesystem::path& path);
 
-/// The same for bytes in memory, which must outlive the source.
+/// Like open_bytes(), for bytes in memory, which must outlive the source.
 ByteSource bytes_in_memory(std::string name, std::string_view bytes);
 
 }  // namespace sparsetrain
