@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <numeric>
+#include <utility>
 
 #include "sparsetrain/sparsetrain.hpp"
 
@@ -37,6 +38,7 @@ int main() try {
   };
   trainer.fit(data,
               {.epochs = 4, .batch_size = 4096, .validation_split = 0, .on_progress = on_progress});
+  return 0;
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);
   return 1;

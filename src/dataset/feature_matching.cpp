@@ -120,7 +120,7 @@ Index base_correction(std::string_view file, const Encoding& data, Index columns
                       const Schema& schema) {
   if (!data.source.guessed_base) return 0;
   const int guess = data.index_base.value_or(0);
-  if (encoding_of(schema).index_base) return guess - *encoding_of(schema).index_base;
+  if (const std::optional<int> known = encoding_of(schema).index_base) return guess - *known;
   // Index 0 proves a base of 0, and an index that equals the number of features fits only 1.
   if (guess == 1 && columns != schema.features) refuse_unknown_base(file);
   return 0;

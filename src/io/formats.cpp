@@ -13,6 +13,11 @@
 namespace sparsetrain {
 namespace {
 
+template <auto kWrite, char kDelimiter>
+void with_delimiter(ByteSink& sink, const RowsToWrite& rows) {
+  kWrite(sink, rows, kDelimiter);
+}
+
 const std::vector<Format>& all_formats() {
   using namespace parsing;
   static const std::vector<Format> formats{
@@ -34,18 +39,18 @@ const std::vector<Format>& all_formats() {
        .recognises = is_libsvm,
        .read_text = read_libsvm,
        .write = write_libsvm,
-       .write_labels = write_text_labels<','>,
+       .write_labels = with_delimiter<write_text_labels, ','>,
        .holds_labels = true},
       {.endings = {".csv"},
        .recognises = [](std::string_view) { return true; },
        .read_text = read_triplets,
        .labels_from_text = read_label_table,
-       .write = write_triplets<','>,
-       .write_labels = write_text_labels<','>,
+       .write = with_delimiter<write_triplets, ','>,
+       .write_labels = with_delimiter<write_text_labels, ','>,
        .keeps_ids = true},
       {.endings = {".tsv"},
-       .write = write_triplets<'\t'>,
-       .write_labels = write_text_labels<'\t'>,
+       .write = with_delimiter<write_triplets, '\t'>,
+       .write_labels = with_delimiter<write_text_labels, '\t'>,
        .keeps_ids = true},
   };
   return formats;

@@ -154,7 +154,7 @@ class OptionBuilder {
  private:
   template <class Member, class Parse>
   void add(const std::string& flag, Member member, const char* value_name, const char* help,
-           Parse parse) {
+           const Parse& parse) {
     const auto set = [=](AllOptions& all, const std::string& text) {
       field_of(all, member) = parse(text);
     };

@@ -72,7 +72,7 @@ TEST_P(Scoring, RankingsAgreeWithASort) {
     DataParallelEngine engine(GetParam().make_devices(2), problem.network, std::nullopt,
                               CoarseWeights(true));
     std::atomic<Index> seen = 0;
-    const auto visit = [&, width = width, k = k](const ScoredRows& rows) {
+    const auto visit = [&](const ScoredRows& rows) {
       for (Index i = 0; i < rows.count; ++i, ++seen) {
         const std::span<const float> scores = rows.outputs.subspan(i * width, width);
         const auto expected =
@@ -102,7 +102,7 @@ TEST_P(Scoring, SumsAndHalfWinsAgreeWithTheirDefinitions) {
     DataParallelEngine engine(GetParam().make_devices(3), problem.network, std::nullopt,
                               CoarseWeights(false));
     std::vector<float> scores(kRows * width, NAN);
-    const auto visit = [&, width = width](const ScoredRows& rows) {
+    const auto visit = [&](const ScoredRows& rows) {
       const float* target_logit = rows.target_logits.data();
       for (Index i = 0; i < rows.count; ++i) {
         const std::span<const float> logits = rows.outputs.subspan(i * width, width);

@@ -30,11 +30,9 @@ void write_libsvm(ByteSink& sink, const RowsToWrite& rows);
 void write_matrix_market(ByteSink& sink, const RowsToWrite& rows);
 
 /// Without ids, it writes positions from 0. An empty row or column is kept as an entry of 0.
-template <char kDelimiter>
-void write_triplets(ByteSink& sink, const RowsToWrite& rows);
+void write_triplets(ByteSink& sink, const RowsToWrite& rows, char delimiter);
 
 /// With a header, as read_label_table() reads it.
-template <char kDelimiter>
-void write_text_labels(ByteSink& sink, const RowsToWrite& rows);
+void write_text_labels(ByteSink& sink, const RowsToWrite& rows, char delimiter);
 
 }  // namespace sparsetrain::parsing

@@ -132,16 +132,15 @@ void write_matrix_market(ByteSink& sink, const RowsToWrite& rows) {
   out.flush();
 }
 
-template <char kDelimiter>
-void write_triplets(ByteSink& sink, const RowsToWrite& rows) {
+void write_triplets(ByteSink& sink, const RowsToWrite& rows, char delimiter) {
   TextOutput out(sink);
-  out.write("row", kDelimiter, "column", kDelimiter, "value\n");
+  out.write("row", delimiter, "column", delimiter, "value\n");
   std::vector<bool> is_written(rows.columns);
   const auto write_entry = [&](Index row, Index column, float value) {
     out.write_id(rows.row_ids, row, *rows.formulas);
-    out.write(kDelimiter);
+    out.write(delimiter);
     out.write_id(rows.column_ids, column, *rows.formulas);
-    out.write(kDelimiter, value, '\n');
+    out.write(delimiter, value, '\n');
     is_written[column] = true;
   };
   rows.for_each([&](const RowsToWrite::Chunk& chunk, Index first_row) {
@@ -159,16 +158,15 @@ void write_triplets(ByteSink& sink, const RowsToWrite& rows) {
   out.flush();
 }
 
-template <char kDelimiter>
-void write_text_labels(ByteSink& sink, const RowsToWrite& rows) {
+void write_text_labels(ByteSink& sink, const RowsToWrite& rows, char delimiter) {
   const std::shared_ptr<const Labels> form = rows.read(0).labels;
   if (form->matrix && (rows.column_ids || (rows.row_ids && form->saved_sparse)))
-    return write_triplets<kDelimiter>(sink, rows);
+    return write_triplets(sink, rows, delimiter);
   // A row without a label would otherwise be a blank line.
   const bool has_ids = rows.row_ids || rows.any_label([](long double x) { return std::isnan(x); });
-  const auto after = [&](Index column) { return column + 1 < rows.columns ? kDelimiter : '\n'; };
+  const auto after = [&](Index column) { return column + 1 < rows.columns ? delimiter : '\n'; };
   TextOutput out(sink);
-  if (has_ids) out.write("id", kDelimiter);
+  if (has_ids) out.write("id", delimiter);
   for (Index column = 0; column < rows.columns; ++column) {
     rows.columns == 1 ? out.write("label\n") : out.write("label_", column, after(column));
   }
@@ -177,7 +175,7 @@ void write_text_labels(ByteSink& sink, const RowsToWrite& rows) {
     for (Index row = 0; row < labels.rows(); ++row) {
       if (has_ids) {
         out.write_id(rows.row_ids, first_row + row, *rows.formulas);
-        out.write(kDelimiter);
+        out.write(delimiter);
       }
       if (!labels.matrix) {
         out.write_field(single_label_text(labels, row), *rows.formulas);
@@ -193,10 +191,5 @@ void write_text_labels(ByteSink& sink, const RowsToWrite& rows) {
   });
   out.flush();
 }
-
-template void write_triplets<','>(ByteSink&, const RowsToWrite&);
-template void write_triplets<'\t'>(ByteSink&, const RowsToWrite&);
-template void write_text_labels<','>(ByteSink&, const RowsToWrite&);
-template void write_text_labels<'\t'>(ByteSink&, const RowsToWrite&);
 
 }  // namespace sparsetrain::parsing
