@@ -120,9 +120,10 @@ class Balance {
 
   LabelSummary finish(const LabelStats& labels) {
     for (const auto& [key, count] : counts_) {
-      summary_.balance.emplace_back(labels.columns > 0 ? labels.column_id(static_cast<Index>(key))
-                                                       : labels.class_of_number(key),
-                                    count);
+      summary_.balance.emplace_back(
+          labels.columns > 0 ? column_id(labels.column_ids.get(), static_cast<Index>(key))
+                             : class_name(labels.names.get(), key),
+          count);
     }
     summary_.outputs = labels.columns > 0                   ? labels.columns
                        : summary_.task == Task::kMulticlass ? std::ssize(counts_)

@@ -66,7 +66,7 @@ class Trainer::State {
   const Hardware& hardware() const { return hardware_; }
 
   void require_room_at(const std::filesystem::path& path) const {
-    if (is_first_rank()) require_writable(path, model_bytes(network()));
+    if (is_first_rank(group_)) require_writable(path, model_bytes(network()));
   }
 
   History fit(const Dataset& data, const FitOptions& options) {
@@ -197,7 +197,7 @@ class Trainer::State {
 
   void remove_automatic_checkpoint() {
     std::error_code absent;
-    if (is_first_rank()) std::filesystem::remove(automatic_checkpoint_, absent);
+    if (is_first_rank(group_)) std::filesystem::remove(automatic_checkpoint_, absent);
     automatic_checkpoint_.clear();
   }
 
@@ -207,8 +207,6 @@ class Trainer::State {
   void require_finished() const {
     if (interrupted_) fail("the fit was interrupted, so it has no model yet. Call fit() again.");
   }
-
-  bool is_first_rank() const { return group_ == nullptr || group_->rank() == 0; }
 
   const WeightSource& weights() const {
     if (engine_) return *engine_;
@@ -243,7 +241,7 @@ class Trainer::State {
     } else {
       begin(task);
       settings_.clear();
-      if (is_first_rank() && !file.path().empty()) {
+      if (is_first_rank(group_) && !file.path().empty()) {
         const double bytes = checkpoint_bytes(network(), training_, task.keeps_best());
         file.require_room(static_cast<Index>(std::min(bytes, 0x1p62)));
       }
@@ -343,7 +341,7 @@ class Trainer::State {
   void write_checkpoint(const FitTask& task, CheckpointFile& file) {
     file.name();
     if (file.is_automatic()) automatic_checkpoint_ = file.path();
-    if (is_first_rank() && settings_.empty()) settings_ = settings(task);
+    if (is_first_rank(group_) && settings_.empty()) settings_ = settings(task);
     gather(engine_state(),
            [&](const Sources& whole) { file.save(checkpoint_of(whole, file.is_automatic())); });
   }

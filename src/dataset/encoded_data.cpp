@@ -100,7 +100,8 @@ EncodedData::EncodedData(Dataset data, InputSpec model, bool labelled)
     ignored_.labels += chunk.dropped_labels.entries;
     kept_labels_ += chunk.dropped_labels.kept_entries;
     if (unknown_label_.empty() && chunk.dropped_labels.entries > 0) {
-      unknown_label_ = given.required_labels().column_id(chunk.dropped_labels.columns.front());
+      unknown_label_ =
+          column_id(given.required_labels().column_ids.get(), chunk.dropped_labels.columns.front());
     }
   };
   rows_ = given.source->map(

@@ -126,10 +126,6 @@ LabelOrigin origin_of_labels(const DataFiles& files, bool has_own, bool is_dense
   return has_own ? LabelOrigin::kOwn : is_dense ? LabelOrigin::kBeside : LabelOrigin::kFeatures;
 }
 
-Task wanted_task(const DataOptions& options) {
-  return options.task.value_or(options.model ? options.model->task : Task::kBinary);
-}
-
 Labels as_labels(const std::string& name, std::shared_ptr<const SparseMatrix> features,
                  Index first_row) {
   return {.file = name,
@@ -160,7 +156,7 @@ void gather_in_memory(DatasetInfo& data, FileContents& file, const DataFiles& fi
     labels = parts != nullptr ? parts->labels()->read_all() : read_labels(files.labels.name, rows);
     data.unmatched_label_rows = match_rows(data, *labels, "label");
   }
-  if (labels && wanted_task(options) == Task::kMultilabel) {
+  if (labels && wants_multilabel(options)) {
     if (std::optional<Labels> lists = as_lists(*labels)) labels = std::move(lists);
   }
   if (labels && items && labels->column_ids && labels->column_ids != items &&
@@ -206,7 +202,7 @@ void leave_on_disk(DatasetInfo& data, const std::shared_ptr<const StoredParts>& 
 void prefer_multilabel(DatasetInfo& data, const DataOptions& options) {
   if (options.task || !data.labels || data.labels->columns == 0) return;
   const std::shared_ptr<const IdList>& outputs = data.labels->column_ids;
-  const bool is_wanted = wanted_task(options) == Task::kMultilabel;
+  const bool is_wanted = wants_multilabel(options);
   if (outputs && outputs == data.encoding.feature_ids && (!options.model || is_wanted)) {
     data.task = {Task::kMultilabel, "Features and labels are the same items."};
   } else if (is_wanted && (outputs || !data.labels->states_width)) {

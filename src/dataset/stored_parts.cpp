@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/errors.hpp"
+#include "dataset/task.hpp"
 #include "encoding/column_maps.hpp"
 #include "io/formats.hpp"
 #include "io/label_files.hpp"
@@ -95,10 +96,7 @@ StoredParts::StoredParts(const DataFiles& files, const ReadOptions& read, Index 
                 "it has {} rows, and memory can hold {}. Stream it with a --memory-limit {}.",
                 rows(), kLargestDimension, "below " + readable_bytes(static_cast<double>(bytes())));
   }
-  const bool wants_lists =
-      options.task.value_or(options.model ? options.model->task : Task::kBinary) ==
-      Task::kMultilabel;
-  if (labels_) labels_->finish(is_streamed_ && wants_lists);
+  if (labels_) labels_->finish(is_streamed_ && wants_multilabel(options));
 }
 
 void StoredParts::describe(std::vector<std::string>& notes,

@@ -7,30 +7,16 @@
 #include "dataset/task.hpp"
 #include "encoding/column_maps.hpp"
 #include "encoding/encoding.hpp"
-#include "kernels/math/row_table.hpp"
+#include "sparse/one_entry_rows.hpp"
 
 namespace sparsetrain {
 namespace {
 
 using Targets = std::shared_ptr<const SparseMatrix>;
 
-/// Each row holds `entry_of(row)`, or nothing if its value is 0.
 template <class EntryOf>
-Targets one_entry_a_row(Index rows, Index columns, const EntryOf& entry_of) {
-  SparseMatrix matrix{rows, columns, Array<Index>(rows + 1), Array<std::int32_t>(rows),
-                      Array<float>(rows)};
-  Index count = 0;
-  for (Index row = 0; row < rows; ++row) {
-    const Entry entry = entry_of(row);
-    if (entry.value != 0) {
-      matrix.indices[count] = entry.index;
-      matrix.values[count++] = entry.value;
-    }
-    matrix.offsets[row + 1] = count;
-  }
-  matrix.indices.truncate(count);
-  matrix.values.truncate(count);
-  return std::make_shared<SparseMatrix>(std::move(matrix));
+Targets one_target_a_row(Index rows, Index columns, const EntryOf& entry_of) {
+  return std::make_shared<SparseMatrix>(one_entry_a_row(rows, columns, entry_of));
 }
 
 Targets from_amounts(const Labels& labels) {
@@ -40,7 +26,7 @@ Targets from_amounts(const Labels& labels) {
                 "--task multiclass.",
                 shown_name((*labels.names)[labels.names->size() - 1]));
   }
-  return one_entry_a_row(labels.rows(), 1, [&](Index row) {
+  return one_target_a_row(labels.rows(), 1, [&](Index row) {
     const auto amount = static_cast<float>(labels.numbers[row]);
     if (std::isinf(amount)) {
       refuse_file(labels.file, "the label of row {} is too large for float32. Rescale the labels.",
@@ -72,13 +58,13 @@ Targets from_class_numbers(const Labels& labels, const Schema& schema) {
   std::vector<std::int32_t> positions;
   positions.reserve(distinct.size());
   for (const long double number : distinct) {
-    positions.push_back(known.find(class_name(labels, number)));
+    positions.push_back(known.find(class_name(labels.names.get(), number)));
   }
-  return one_entry_a_row(labels.rows(), binary ? 1 : std::ssize(classes), [&](Index row) {
+  return one_target_a_row(labels.rows(), binary ? 1 : std::ssize(classes), [&](Index row) {
     const long double number = labels.numbers[row];
     const std::int32_t position =
         positions[std::ranges::lower_bound(distinct, number) - distinct.begin()];
-    if (position < 0) refuse_class(labels, row, class_name(labels, number), classes);
+    if (position < 0) refuse_class(labels, row, class_name(labels.names.get(), number), classes);
     return binary ? Entry{0, static_cast<float>(position)} : Entry{position, 1};
   });
 }
@@ -87,10 +73,13 @@ Targets from_class_numbers(const Labels& labels, const Schema& schema) {
 Targets by_class_name(const Labels& labels, const std::vector<std::string>& classes) {
   const SparseMatrix& matrix = *labels.matrix;
   const ClassPositions known(classes);
-  const ColumnMap map = [&](std::int32_t column) { return known.find(labels.column_id(column)); };
+  const ColumnMap map = [&](std::int32_t column) {
+    return known.find(column_id(labels.column_ids.get(), column));
+  };
   for (Index row = 0; row < matrix.rows; ++row) {
     for (const std::int32_t column : matrix.columns_of(row)) {
-      if (map(column) < 0) refuse_class(labels, row, labels.column_id(column), classes);
+      if (map(column) < 0)
+        refuse_class(labels, row, column_id(labels.column_ids.get(), column), classes);
     }
   }
   return with_moved_columns(labels.file, matrix, std::ssize(classes), map);
@@ -114,7 +103,7 @@ Targets from_class_columns(const Labels& labels, const Schema& schema) {
                 labels.row_name(*row));
   }
   if (schema.task == Task::kMulticlass) return targets;
-  return one_entry_a_row(matrix.rows, 1, [&](Index row) {
+  return one_target_a_row(matrix.rows, 1, [&](Index row) {
     const Index last = matrix.offsets[row + 1] - 1;
     return Entry{0, matrix.indices[last] == 1 ? std::min(matrix.values[last], 1.0F) : 0};
   });
@@ -127,7 +116,8 @@ void require_label_range(const Labels& labels, Loss loss) {
       const float value = matrix.values[k];
       if (value >= 0 && (value <= 1 || loss != Loss::kSigmoid)) continue;
       refuse_file(labels.file, "the label at row {}, column {} is {}, but {}. Save y > 0, or {}.",
-                  labels.row_name(row), shown_name(labels.column_id(matrix.indices[k])), value,
+                  labels.row_name(row),
+                  shown_name(column_id(labels.column_ids.get(), matrix.indices[k])), value,
                   value < 0 ? "no label can be negative" : "the sigmoid loss takes 0 to 1",
                   value < 0 ? "train with --task regression"
                             : "train with --loss multinomial for counts or --task regression for "

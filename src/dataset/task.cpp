@@ -75,9 +75,9 @@ std::vector<std::string> classes_of(const LabelStats& labels, const TaskChoice& 
   std::vector<std::string> classes;
   classes.reserve(labels.columns + labels.distinct.size());
   for (Index column = 0; column < labels.columns; ++column)
-    classes.push_back(labels.column_id(column));
+    classes.push_back(column_id(labels.column_ids.get(), column));
   for (const long double number : labels.distinct)
-    classes.push_back(labels.class_of_number(number));
+    classes.push_back(class_name(labels.names.get(), number));
   return classes;
 }
 
@@ -142,12 +142,9 @@ void LabelStats::add(const Labels& labels, std::optional<Task> forced) {
   }
 }
 
-std::string LabelStats::column_id(Index column) const {
-  return column_ids ? std::string((*column_ids)[column]) : std::to_string(column);
-}
-
-std::string LabelStats::class_of_number(long double number) const {
-  return names ? std::string((*names)[static_cast<Index>(number)]) : class_name(number);
+bool wants_multilabel(const DataOptions& options) {
+  return options.task.value_or(options.model ? options.model->task : Task::kBinary) ==
+         Task::kMultilabel;
 }
 
 TaskChoice choose_task(const LabelStats& labels, std::optional<Task> forced) {

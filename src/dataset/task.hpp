@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "io/labels.hpp"
+#include "sparsetrain/dataset.hpp"
 #include "sparsetrain/schema.hpp"
 
 namespace sparsetrain {
@@ -47,9 +48,6 @@ struct LabelStats : MatrixStats {
   long double greatest = 0;
   std::vector<long double> distinct{};  ///< ascending; only some once they `are_amounts`
   bool are_amounts = false;
-
-  std::string column_id(Index column) const;  ///< or else its number
-  std::string class_of_number(long double number) const;
 };
 
 struct TaskChoice {
@@ -57,6 +55,9 @@ struct TaskChoice {
   std::string reason{};  ///< Where another task is conceivable: why this one, and how to change it.
   bool forced = false;
 };
+
+/// Whether the user asks for a multi-label task, or else the model has one.
+bool wants_multilabel(const DataOptions& options);
 
 TaskChoice choose_task(const LabelStats& labels, std::optional<Task> forced);
 

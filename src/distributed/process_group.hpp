@@ -129,6 +129,11 @@ class ProcessGroup {
   std::exception_ptr shared_;  ///< the latest error that all ranks have thrown
 };
 
+/// A process with no group is its own first rank.
+inline bool is_first_rank(const ProcessGroup* group) {
+  return group == nullptr || group->rank() == 0;
+}
+
 /// With no process group, it just does the work.
 inline void run_collectively(ProcessGroup* group, const std::function<void()>& work) {
   group == nullptr ? work() : group->run_collectively(work);

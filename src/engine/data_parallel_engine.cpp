@@ -134,8 +134,7 @@ double DataParallelEngine::penalty() const {
   const DeviceWeights weights(memories(), share());
   double total = 0;
   for (const Tensor& tensor : network_.tensors()) {
-    const bool counts_here =
-        group_ == nullptr || group_->rank() == 0 || (tensor.is_table() && share().owners > 1);
+    const bool counts_here = is_first_rank(group_) || (tensor.is_table() && share().owners > 1);
     if (!counts_here || !tensor.is_matrix() || training_->has_idle_rows(tensor)) continue;
     for (const ReplicaMemory* holder : weights.holders_of(tensor)) total += holder->penalty(tensor);
   }

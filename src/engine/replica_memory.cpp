@@ -12,8 +12,7 @@ namespace {
 
 /// The weights and their moments.
 Index arrays_for(const std::optional<TrainConfig>& training) {
-  return training ? 1 + Index{training->has_first_moments()} + Index{training->has_second_moments()}
-                  : 1;
+  return 1 + (training ? training->moments() : 0);
 }
 
 /// So many floats of a flat table, from `offset` on, as a table of that shape.

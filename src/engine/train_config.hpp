@@ -33,6 +33,7 @@ struct TrainConfig {
   bool has_second_moments() const {
     return traits_of(optimizer.kind).second_moment != OptimizerTraits::kNoMoment;
   }
+  int moments() const { return int{has_first_moments()} + int{has_second_moments()}; }
 
   /// Whether all gradients must be measured before any is applied.
   bool measures(Precision precision) const {

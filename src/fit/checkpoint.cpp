@@ -231,8 +231,7 @@ void write_checkpoint(const ByteWriter& write, const FitRecord& record,
 }
 
 double checkpoint_bytes(const Network& network, const TrainConfig& training, bool with_best) {
-  const int copies =
-      1 + int{training.has_first_moments()} + int{training.has_second_moments()} + int{with_best};
+  const int copies = 1 + training.moments() + int{with_best};
   return sizeof(float) * network.parameters() * copies;
 }
 

@@ -64,7 +64,7 @@ CheckpointFile::CheckpointFile(const FitOptions& options, ProcessGroup* group,
     : options_(options), group_(group), path_(options.checkpoint) {
   const bool is_unnamed = path_.empty() && !options.checkpoint_beside.empty();
   is_automatic_ = is_unnamed && !options.resume && !options.checkpoint_every;
-  if (is_first_rank()) {
+  if (is_first_rank(group_)) {
     if (is_automatic_ && goes_on) {
       if (!earlier.empty()) lock_ = FileLock::try_take(earlier);
       if (lock_) path_ = earlier;
@@ -81,7 +81,7 @@ CheckpointFile::CheckpointFile(const FitOptions& options, ProcessGroup* group,
   if (group_ == nullptr) return;
   share_choice();
   // Each rank looks for itself, so that one which cannot see the file is named.
-  if (!is_first_rank()) resumes_ = options.resume && holds_something(path_);
+  if (!is_first_rank(group_)) resumes_ = options.resume && holds_something(path_);
 }
 
 fs::path CheckpointFile::default_path() const {
@@ -112,7 +112,7 @@ void CheckpointFile::share_choice() {
 
 void CheckpointFile::name() {
   if (!is_automatic_ || !path_.empty()) return;
-  if (is_first_rank()) path_ = lock_.emplace(FileLock::take_free_name(default_path())).path();
+  if (is_first_rank(group_)) path_ = lock_.emplace(FileLock::take_free_name(default_path())).path();
   if (group_ != nullptr) share_choice();
 }
 

@@ -36,7 +36,6 @@ class CheckpointFile {
       const std::function<void(const ByteWriter&)>& contents) const;  ///< Throws a WriteError.
 
  private:
-  bool is_first_rank() const { return group_ == nullptr || group_->rank() == 0; }
   std::filesystem::path default_path() const;
   void choose(const IsSameFit& is_same_fit);
   void share_choice();

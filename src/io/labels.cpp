@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/errors.hpp"
+#include "sparse/one_entry_rows.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -25,16 +26,9 @@ std::string as_class_number(std::string_view name) {
 template <class ColumnOf>
 SparseMatrix ones_at(std::span<const long double> numbers, Index columns,
                      const ColumnOf& column_of) {
-  const Index rows = std::ssize(numbers);
-  SparseMatrix matrix{rows, columns, Array<Index>(rows + 1), Array<std::int32_t>(rows)};
-  for (Index row = 0; row < rows; ++row) {
-    Index& count = matrix.offsets[row + 1] = matrix.offsets[row];
-    if (!std::isnan(numbers[row])) matrix.indices[count++] = column_of(numbers[row]);
-  }
-  matrix.indices.truncate(matrix.nonzeros());
-  matrix.values = Array<float>(matrix.nonzeros());
-  std::ranges::fill(matrix.values, 1.0F);
-  return matrix;
+  return one_entry_a_row(std::ssize(numbers), columns, [&](Index row) {
+    return std::isnan(numbers[row]) ? Entry{0, 0} : Entry{column_of(numbers[row]), 1};
+  });
 }
 
 }  // namespace
@@ -44,8 +38,8 @@ std::string Labels::row_name(Index row) const {
   return place_of_row ? place_of_row(row) : std::to_string(row);
 }
 
-std::string Labels::column_id(Index column) const {
-  return column_ids ? std::string((*column_ids)[column]) : std::to_string(column);
+std::string column_id(const IdList* ids, Index column) {
+  return ids ? std::string((*ids)[column]) : std::to_string(column);
 }
 
 std::string missing_label_message(const Labels& labels) {
@@ -66,7 +60,8 @@ std::optional<Labels> as_lists(const Labels& labels) {
   if (!ids && !std::ranges::all_of(distinct, is_column_number)) return std::nullopt;
   std::vector<std::int32_t> columns(distinct.size());
   std::ranges::transform(distinct, columns.begin(), [&](long double number) {
-    return ids ? ids->add(class_name(labels, number)) : static_cast<std::int32_t>(number);
+    return ids ? ids->add(class_name(labels.names.get(), number))
+               : static_cast<std::int32_t>(number);
   });
   SparseMatrix matrix =
       ones_at(labels.numbers, columns.empty() ? 1 : columns.back() + 1, [&](long double number) {
@@ -102,9 +97,8 @@ std::int32_t ClassPositions::find(std::string_view name) const {
   return found < 0 ? found : positions_[found];
 }
 
-std::string class_name(const Labels& labels, long double number) {
-  return labels.names ? std::string((*labels.names)[static_cast<Index>(number)])
-                      : class_name(number);
+std::string class_name(const IdList* names, long double number) {
+  return names ? std::string((*names)[static_cast<Index>(number)]) : class_name(number);
 }
 
 std::string class_name(long double number) {

@@ -47,8 +47,6 @@ struct Labels {
 
   Index rows() const { return matrix ? matrix->rows : numbers.size(); }
 
-  std::string column_id(Index column) const;  ///< or else its number
-
   /// For messages: the id, or else the number.
   std::string row_name(Index row) const;
 };
@@ -63,8 +61,11 @@ std::optional<Labels> as_lists(const Labels& labels);
 /// Each row has a 1 in the column that its number names, or nothing if that is NaN.
 SparseMatrix lists_of_one(std::span<const long double> numbers, Index columns);
 
-/// The class that one of the labels' numbers stands for.
-std::string class_name(const Labels& labels, long double number);
+/// A column's id or, where the labels have no `ids`, its number.
+std::string column_id(const IdList* ids, Index column);
+
+/// The class that one of the labels' numbers stands for. `names` is null if they have none.
+std::string class_name(const IdList* names, long double number);
 
 /// The same text for 3, 3.0 and -0.0 + 3 whatever their type was, so that files can be matched.
 std::string class_name(long double number);

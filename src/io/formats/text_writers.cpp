@@ -54,9 +54,7 @@ class TextOutput {
 /// Empty if the row has none.
 std::string single_label_text(const Labels& labels, Index row) {
   const long double number = labels.numbers[row];
-  if (std::isnan(number)) return "";
-  if (!labels.names) return class_name(number);
-  return std::string((*labels.names)[static_cast<Index>(number)]);
+  return std::isnan(number) ? "" : class_name(labels.names.get(), number);
 }
 
 void require_labels_fit_libsvm(const Labels& labels) {
