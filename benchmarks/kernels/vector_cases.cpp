@@ -43,7 +43,7 @@ void add_loss(Index rows, Index width, Loss loss) {
     Array<float> logits;
     Array<float> deltas;
     std::vector<float> weights;
-    std::vector<LossStats> all_stats;
+    std::vector<LossStats> row_stats;
     OwnedLines targets{};
   };
   const auto buffers =
@@ -61,7 +61,7 @@ void add_loss(Index rows, Index width, Loss loss) {
                                                     .weights = buffers->weights.data(),
                                                     .delta_scale = 1 / static_cast<float>(rows),
                                                     .deltas = buffers->deltas.data(),
-                                                    .all_stats = buffers->all_stats.data()});
+                                                    .row_stats = buffers->row_stats.data()});
            });
 }
 

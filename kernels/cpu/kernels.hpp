@@ -98,7 +98,7 @@ struct Logits {
   const float* weights;  ///< [rows]
   float delta_scale;     ///< the loss scale / the real rows of the global batch
   float* deltas;         ///< [rows, width]; may be null, or `values`
-  LossStats* all_stats;  ///< [rows]
+  LossStats* row_stats;  ///< [rows]
 };
 
 struct Kernels {

@@ -136,7 +136,7 @@ void losses(Range rows, const Logits& logits) {
                                                   : separate_losses<false>(objective, row, dense);
     stats.rows = 1;
     stats.loss *= logits.weights[i];
-    logits.all_stats[i] = stats;
+    logits.row_stats[i] = stats;
   }
 }
 

@@ -8,21 +8,21 @@ namespace {
 
 template <int kN>
 __global__ void round_rows_kernel(RowTable from, Rounded to) {
-  for_each_param<kN>(from.rows, from.width, [&](Index row, Index column) {
+  for_each_element<kN>(from.rows, from.width, [&](Index row, Index column) {
     store_rounded(to, row, column, Pack<kN>::load(from.weights + row * from.stride + column));
   });
 }
 
 template <int kN>
 __global__ void finish_outputs_kernel(const float* sums, Outputs outputs) {
-  for_each_param<kN>(outputs.rows, outputs.width, [&](Index row, Index column) {
+  for_each_element<kN>(outputs.rows, outputs.width, [&](Index row, Index column) {
     store_outputs(outputs, row, column, Pack<kN>::load(sums + row * outputs.width + column));
   });
 }
 
 template <int kN>
 __global__ void finish_deltas_kernel(Outputs outputs, Deltas deltas) {
-  for_each_param<kN>(outputs.rows, outputs.width, [&](Index row, Index column) {
+  for_each_element<kN>(outputs.rows, outputs.width, [&](Index row, Index column) {
     store_sums_deltas(outputs, deltas, row, column,
                       Pack<kN>::load(deltas.values + row * outputs.width + column));
   });

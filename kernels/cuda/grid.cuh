@@ -57,7 +57,7 @@ __device__ __forceinline__ void for_each_line(Index count, const Body& body) {
 
 /// Calls `body(line, column)` at every kN-th column.
 template <int kN, class Body>
-__device__ __forceinline__ void for_each_param(Index lines, Index width, const Body& body) {
+__device__ __forceinline__ void for_each_element(Index lines, Index width, const Body& body) {
   const Index first = (Index{blockIdx.y} * blockDim.x + threadIdx.x) * kN;
   const Index step = Index{gridDim.y} * blockDim.x * kN;
   for_each_line(lines, [&](Index line) {

@@ -93,7 +93,7 @@ struct Logits {
   const StepState* state;
   Targets targets;
   Deltas deltas;         ///< zero for padding; may be null, or the logits' own memory
-  LossStats* all_stats;  ///< [rows] one for each place in the shard, so no sum is needed
+  LossStats* row_stats;  ///< [rows] one for each place in the shard, so no sum is needed
 };
 
 /// Tallies the real rows' losses. It leaves the logits with their bias, unless deltas replace them.

@@ -99,7 +99,7 @@ __device__ __forceinline__ void add_to_stats(const Logits& logits, Index row, Lo
   stats.rows = 1;
   stats.loss *= weight_of(logits, row);
   if (!(std::fabs(stats.loss) < INFINITY)) stats.diverged_at = logits.state->batches_done;
-  logits.all_stats[row] += stats;
+  logits.row_stats[row] += stats;
 }
 
 struct Softmax {

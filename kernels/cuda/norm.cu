@@ -7,8 +7,8 @@ namespace sparsetrain::cuda {
 namespace {
 
 template <int kN>
-__device__ __forceinline__ Pack<kN> load_param(const Normed& norm, const float* matrix, Index row,
-                                               Index column) {
+__device__ __forceinline__ Pack<kN> load_element(const Normed& norm, const float* matrix, Index row,
+                                                 Index column) {
   return Pack<kN>::load(matrix + row * norm.width + column);
 }
 
@@ -31,7 +31,7 @@ SPARSETRAIN_ROW_GROUP_KERNEL normalize_rows_kernel(Normed norm, Outputs outputs)
   const auto width = static_cast<float>(norm.width);
   for_each_line(norm.rows, [&](Index row) {
     const auto sums_at = [&](Index column) {
-      return load_param<kN>(norm, norm.normalized, row, column);
+      return load_element<kN>(norm, norm.normalized, row, column);
     };
     float total = 0;
     for_each_column<kN>(norm.width, [&](Index column) {
@@ -57,13 +57,13 @@ SPARSETRAIN_ROW_GROUP_KERNEL denormalize_rows_kernel(Normed norm, Deltas to) {
   const auto width = static_cast<float>(norm.width);
   for_each_line(norm.rows, [&](Index row) {
     const auto deltas_at = [&](Index column) {
-      return times_gamma(norm, column, load_param<kN>(norm, norm.deltas, row, column));
+      return times_gamma(norm, column, load_element<kN>(norm, norm.deltas, row, column));
     };
     float total = 0;
     float products = 0;
     for_each_column<kN>(norm.width, [&](Index column) {
       const Pack<kN> deltas = deltas_at(column);
-      const Pack<kN> normalized = load_param<kN>(norm, norm.normalized, row, column);
+      const Pack<kN> normalized = load_element<kN>(norm, norm.normalized, row, column);
       for (int i = 0; i < kN; ++i) {
         total += deltas.at[i];
         products += deltas.at[i] * normalized.at[i];
@@ -74,7 +74,7 @@ SPARSETRAIN_ROW_GROUP_KERNEL denormalize_rows_kernel(Normed norm, Deltas to) {
     const float inverse = norm.inverses[row];
     for_each_column<kN>(norm.width, [&](Index column) {
       Pack<kN> deltas = deltas_at(column);
-      const Pack<kN> normalized = load_param<kN>(norm, norm.normalized, row, column);
+      const Pack<kN> normalized = load_element<kN>(norm, norm.normalized, row, column);
       for (int i = 0; i < kN; ++i) {
         deltas.at[i] =
             scalar::through_norm(deltas.at[i], normalized.at[i], mean, mean_product, inverse);
@@ -88,10 +88,10 @@ SPARSETRAIN_ROW_GROUP_KERNEL denormalize_rows_kernel(Normed norm, Deltas to) {
 // spoil a gradient. So it is given the mean.
 template <int kN>
 __global__ void normalize_columns_kernel(Normed norm, Outputs outputs) {
-  for_each_param<kN>(norm.rows, norm.width, [&](Index row, Index column) {
+  for_each_element<kN>(norm.rows, norm.width, [&](Index row, Index column) {
     Pack<kN> values{};
     if (row < norm.counts->own_rows) {
-      values = load_param<kN>(norm, norm.normalized, row, column);
+      values = load_element<kN>(norm, norm.normalized, row, column);
       const Pack<kN> means = Pack<kN>::load(norm.statistics.means + column);
       const Pack<kN> variances = Pack<kN>::load(norm.statistics.variances + column);
       for (int i = 0; i < kN; ++i) {
@@ -104,10 +104,10 @@ __global__ void normalize_columns_kernel(Normed norm, Outputs outputs) {
 
 template <int kN>
 __global__ void denormalize_columns_kernel(Normed norm, Deltas to) {
-  for_each_param<kN>(norm.rows, norm.width, [&](Index row, Index column) {
+  for_each_element<kN>(norm.rows, norm.width, [&](Index row, Index column) {
     if (row >= norm.counts->own_rows) return store_deltas(to, norm.width, row, column, Pack<kN>{});
-    Pack<kN> deltas = load_param<kN>(norm, norm.deltas, row, column);
-    const Pack<kN> normalized = load_param<kN>(norm, norm.normalized, row, column);
+    Pack<kN> deltas = load_element<kN>(norm, norm.deltas, row, column);
+    const Pack<kN> normalized = load_element<kN>(norm, norm.normalized, row, column);
     const Pack<kN> means = Pack<kN>::load(norm.statistics.mean_deltas + column);
     const Pack<kN> products = Pack<kN>::load(norm.statistics.mean_products + column);
     const Pack<kN> variances = Pack<kN>::load(norm.statistics.variances + column);
@@ -132,7 +132,7 @@ __global__ void sum_columns_kernel(Normed norm, Direction direction, float* firs
   const float* terms = forward ? norm.normalized : norm.deltas;
 
   Pack<kN> first = sum_down<kN>(
-      rows, [&](Index row) { return load_param<kN>(norm, terms, row, column); }, threads);
+      rows, [&](Index row) { return load_element<kN>(norm, terms, row, column); }, threads);
   if (forward && rows > 0) {
     for (float& sum : first.at) sum /= static_cast<float>(rows);
   }
@@ -140,9 +140,9 @@ __global__ void sum_columns_kernel(Normed norm, Direction direction, float* firs
   __syncthreads();
   const Pack<kN> mean = means[threadIdx.x];
   const auto product = [&](Index row) {
-    Pack<kN> values = load_param<kN>(norm, norm.normalized, row, column);
+    Pack<kN> values = load_element<kN>(norm, norm.normalized, row, column);
     if (forward) values.add(-1, mean);
-    const Pack<kN> factors = forward ? values : load_param<kN>(norm, norm.deltas, row, column);
+    const Pack<kN> factors = forward ? values : load_element<kN>(norm, norm.deltas, row, column);
     for (int i = 0; i < kN; ++i) values.at[i] *= factors.at[i];
     return values;
   };

@@ -20,7 +20,7 @@ template <int kN>
 __global__ void penalty_kernel(ChosenRows rows, Measure* parts) {
   const RowTable& table = rows.table;
   Measure part;
-  for_each_param<kN>(rows.count, table.width, [&](Index row, Index column) {
+  for_each_element<kN>(rows.count, table.width, [&](Index row, Index column) {
     const Pack<kN> weights = Pack<kN>::load(rows.weights(row) + column);
     for (const float weight : weights.at) part.penalty += scalar::penalty_of(table.penalty, weight);
   });

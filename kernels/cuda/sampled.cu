@@ -14,7 +14,7 @@ __device__ __forceinline__ Entry candidate_at(const SampledRows& rows, Index lin
 template <int kN>
 __global__ void gather_outputs_kernel(SampledRows rows, float* weights, float* bias) {
   const Index inputs = rows.weights.width;
-  for_each_param<kN>(rows.count, inputs, [&](Index line, Index column) {
+  for_each_element<kN>(rows.count, inputs, [&](Index line, Index column) {
     const Entry candidate = candidate_at(rows, line);
     const Index id = candidate.index;
     (id < 0 ? Pack<kN>{} : caught_up<kN>(rows.weights, *rows.state, id, column))
@@ -42,7 +42,7 @@ template <int kN>
 __global__ void update_outputs_kernel(SampledRows rows, const float* weight_gradients,
                                       const float* bias_gradients) {
   const Index inputs = rows.weights.width;
-  for_each_param<kN>(rows.count, inputs, [&](Index line, Index column) {
+  for_each_element<kN>(rows.count, inputs, [&](Index line, Index column) {
     const Index id = candidate_at(rows, line).index;
     if (id < 0) return;
     update_idle_row<kN>(rows.weights, *rows.state, id, column, rows.last_steps[line],

@@ -16,8 +16,8 @@ constexpr int kPartialSums = 8;
 /// Calls `finish(line, column, sum)` with the sum of `part(line, column, split)` over kSplits
 /// threads along y. Every thread of a block makes the same trips, as the barriers require.
 template <int kN, int kSplits, class Part, class Finish>
-__device__ __forceinline__ void for_each_split_param(Index lines, Index width, const Part& part,
-                                                     const Finish& finish) {
+__device__ __forceinline__ void for_each_split_element(Index lines, Index width, const Part& part,
+                                                       const Finish& finish) {
   __shared__ Pack<kN> parts[kBlockThreads];
   const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
   const int split = static_cast<int>(threadIdx.y % kSplits);
@@ -89,7 +89,7 @@ __device__ __forceinline__ Pack<kN> sum_table_rows(const Entry* entries, Index b
 template <int kN, bool kDrifting>
 __global__ void __launch_bounds__(kBlockThreads, 2)
     gather_short_kernel(CsrView rows, RowTable table, Outputs outputs) {
-  for_each_param<kN>(rows.most, table.width, [&](Index row, Index column) {
+  for_each_element<kN>(rows.most, table.width, [&](Index row, Index column) {
     store_outputs(
         outputs, row, column,
         sum_table_rows<kN, kDrifting, 1>(rows.entries, rows.starts[row], rows.starts[row + 1],
@@ -108,7 +108,7 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
   const auto finish = [&](Index row, Index column, const Pack<kN>& sums) {
     store_outputs(outputs, row, column, sums);
   };
-  for_each_split_param<kN, kPartialSums>(rows.most, table.width, part, finish);
+  for_each_split_element<kN, kPartialSums>(rows.most, table.width, part, finish);
 }
 
 /// The update overwrites a row's last step while other threads are still at work on the row, so it
@@ -124,7 +124,7 @@ __device__ __forceinline__ void copy_last_steps(const Batch& batch, const RowTab
 template <int kN>
 __global__ void catch_up_kernel(Batch batch, RowTable table, const StepState* state) {
   copy_last_steps(batch, table);
-  for_each_param<kN>(batch.counts->columns, table.width, [&](Index line, Index column) {
+  for_each_element<kN>(batch.counts->columns, table.width, [&](Index line, Index column) {
     const Index slot = batch.slots[line];
     if (!state->has_drifted(table.last_steps[slot])) return;
     caught_up<kN>(table, *state, slot, column).store(table.weights + slot * table.stride + column);
@@ -169,7 +169,8 @@ __global__ void sum_chunks_kernel(TableGradients job) {
     sum.store(job.chunk_sums + run * kRunChunks * width + column);
   };
   const Index chunks = job.batch.row_starts[job.batch.rows] / kChunkEntries;
-  for_each_split_param<kN, kRunChunks>((chunks + kRunChunks - 1) / kRunChunks, width, part, finish);
+  for_each_split_element<kN, kRunChunks>((chunks + kRunChunks - 1) / kRunChunks, width, part,
+                                         finish);
 }
 
 template <int kStep, int kN>
@@ -210,16 +211,16 @@ __device__ __forceinline__ Pack<kN> sum_column(const TableGradients& job, Index 
 
 /// Calls `body(line, slot, column)` across each of the batch's columns.
 template <int kN, class Body>
-__device__ __forceinline__ void for_each_touched_param(const TableGradients& job,
-                                                       const Body& body) {
-  for_each_param<kN>(job.batch.counts->columns, job.table.width, [&](Index line, Index column) {
+__device__ __forceinline__ void for_each_touched_element(const TableGradients& job,
+                                                         const Body& body) {
+  for_each_element<kN>(job.batch.counts->columns, job.table.width, [&](Index line, Index column) {
     body(line, Index{job.batch.slots[line]}, column);
   });
 }
 
 template <int kN>
 __global__ void store_table_kernel(TableGradients job, float* to) {
-  for_each_touched_param<kN>(job, [&](Index line, Index slot, Index column) {
+  for_each_touched_element<kN>(job, [&](Index line, Index slot, Index column) {
     sum_column<kN>(job, line, column).store(to + slot * job.table.width + column);
   });
 }
@@ -228,7 +229,7 @@ template <int kN>
 __global__ void measure_table_kernel(TableGradients job, Measure* parts) {
   const RowTable& table = job.table;
   Measure part;
-  for_each_touched_param<kN>(job, [&](Index line, Index slot, Index column) {
+  for_each_touched_element<kN>(job, [&](Index line, Index slot, Index column) {
     const Pack<kN> weights = job.has_caught_up()
                                  ? Pack<kN>::load(table.weights + slot * table.stride + column)
                                  : caught_up<kN>(table, *job.state, slot, column);
@@ -243,7 +244,7 @@ __global__ void __launch_bounds__(kBlockThreads, 3) update_table_kernel(TableGra
   const RowTable& table = job.table;
   const StepState& state = *job.state;
   const bool has_idle_rows = table.last_steps != nullptr;
-  for_each_touched_param<kN>(job, [&](Index line, Index slot, Index column) {
+  for_each_touched_element<kN>(job, [&](Index line, Index slot, Index column) {
     // The row travels from memory while the gradient's chain of loads runs.
     const Index offset = slot * table.stride + column;
     ParamState<kN> param = ParamState<kN>::load(table, offset);
@@ -262,14 +263,14 @@ __global__ void __launch_bounds__(kBlockThreads, 3) update_table_kernel(TableGra
 }
 
 __global__ void write_rows_kernel(const float* from, RowTable table, Index first_row, Index rows) {
-  for_each_param<1>(rows, table.width, [&](Index row, Index column) {
+  for_each_element<1>(rows, table.width, [&](Index row, Index column) {
     table.weights[(first_row + row) * table.stride + column] = from[row * table.width + column];
   });
 }
 
 template <int kN>
 __global__ void read_rows_kernel(ChosenRows from, const StepState* state, ChosenRows to) {
-  for_each_param<kN>(from.count, from.table.width, [&](Index row, Index column) {
+  for_each_element<kN>(from.count, from.table.width, [&](Index row, Index column) {
     caught_up<kN>(from.table, *state, from.slot(row), column).store(to.weights(row) + column);
   });
 }

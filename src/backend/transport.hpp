@@ -45,7 +45,7 @@ class Transport {
   int size() const { return static_cast<int>(hosts().size()); }
   std::string name(int rank) const { return fmt::format("rank {} on {}", rank, hosts()[rank]); }
 
-  /// A round, with a parcel for each rank, of which its own is ignored. False if any withdrew.
+  /// A round, with a message for each rank, of which its own is ignored. False if any withdrew.
   virtual bool do_round(std::span<const Message> messages) = 0;
 
   /// A round, for a rank that has failed. If the others are long in coming, the job is lost, with

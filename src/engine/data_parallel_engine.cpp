@@ -261,7 +261,7 @@ LossStats DataParallelEngine::run(const Batches& batches, Purpose purpose,
     refuse("a batch would hold {} non-zeros, and the limit is {}. Lower --batch-size.",
            most_nonzeros, kLargestDimension);
   }
-  std::vector<LossStats> all_stats(size());
+  std::vector<LossStats> replica_stats(size());
   // All replicas must end after the same batch. Exchanges hold each within a few of the first.
   const Index notice = size() == 1 ? 0 : Backend::kMostStepsQueued + 2;
   std::atomic<Index> end = batches.count();
@@ -275,11 +275,11 @@ LossStats DataParallelEngine::run(const Batches& batches, Purpose purpose,
       return done < end;
     };
     const Shard shard = replicas_[rank]->shard();
-    all_stats[rank] = work(rank, {batches, shard, purpose, most_nonzeros, most_targets}, go_on);
+    replica_stats[rank] = work(rank, {batches, shard, purpose, most_nonzeros, most_targets}, go_on);
   });
 
   LossStats total;
-  for (const LossStats& stats : all_stats) total += stats;
+  for (const LossStats& stats : replica_stats) total += stats;
   all_reduce(std::span(&total, 1));
   return total;
 }

@@ -53,7 +53,7 @@ TEST(Cpu, AWideSigmoidLossKeepsItsLargestAndSmallestTerms) {
                                           .objective = {.loss = Loss::kSigmoid},
                                           .targets = {.starts = no_targets.data()},
                                           .weights = &weight,
-                                          .all_stats = &stats});
+                                          .row_stats = &stats});
       const double expected = kWidth * std::log1p(std::exp(double{logit}));
       EXPECT_NEAR(stats.loss, expected, 1e-5 * expected) << hwy::TargetName(set) << ' ' << logit;
     }

@@ -111,7 +111,7 @@ class CpuBackend final : public Backend {
     }
     lookahead_.begin_pass(pass, table(), *network.state, pool_.threads());
     gradient_tasks_.reserve(4 * network.layers.size());
-    block_stats_.reserve(pass.shard.length(pass.batches.batch_size));
+    row_stats_.reserve(pass.shard.length(pass.batches.batch_size));
     if (pass.purpose == Purpose::kTrain && !network.state->rule.is_plain_adam) {
       measures_.reserve(
           std::max(kMeasuredRuns, network.has_idle_rows() ? pass.most_nonzeros : table().rows));
@@ -360,7 +360,7 @@ class CpuBackend final : public Backend {
   Index rows() const { return batch_->positions().size(); }
   float* scratch(int thread) { return scratch_.data() + thread * kScratchFloats; }
 
-  ShardWork work() { return {kernels_, network_, pass_.purpose, *batch_, block_stats_.data()}; }
+  ShardWork work() { return {kernels_, network_, pass_.purpose, *batch_, row_stats_.data()}; }
 
   const Entry* candidates() const {
     return network_.sampled.candidates +
@@ -388,7 +388,7 @@ class CpuBackend final : public Backend {
 
   void add_stats() {
     LossStats stats = stats_;
-    for (Index row = 0; row < rows(); ++row) stats += block_stats_[row];
+    for (Index row = 0; row < rows(); ++row) stats += row_stats_[row];
     if (!std::isfinite(stats.loss) && stats.diverged_at == LossStats::kNever) {
       stats.diverged_at = network_.state->batches_done;
     }
@@ -418,7 +418,7 @@ class CpuBackend final : public Backend {
   Index prepared_at_once_ = 1;
   const PreparedBatch* batch_ = nullptr;
   std::vector<GradientTasks> gradient_tasks_;
-  Array<LossStats> block_stats_;
+  Array<LossStats> row_stats_;
   Array<Measure> measures_;
 };
 

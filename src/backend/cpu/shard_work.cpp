@@ -84,7 +84,7 @@ void ShardWork::finish_last_layer(Range rows) const {
                   .weights = batch.weights(),
                   .delta_scale = network.state->loss_scale / static_cast<float>(batch.real_rows()),
                   .deltas = last.deltas,
-                  .all_stats = all_stats});
+                  .row_stats = row_stats});
 }
 
 }  // namespace sparsetrain::cpu

@@ -12,7 +12,7 @@ struct ShardWork {
   const NetworkView& network;
   Purpose purpose;
   const PreparedBatch& batch;
-  LossStats* all_stats;  ///< [shard rows]
+  LossStats* row_stats;  ///< [shard rows]
 
   BlockGrid cut(Op step, Range rows, int threads) const;
   void run(Op step, Block block, float* scratch) const;

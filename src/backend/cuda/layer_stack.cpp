@@ -18,13 +18,13 @@ void LayerStack::begin_pass(const NetworkView& network, const Pass& pass, const 
   format_ = blas_.format_for(network.precision);
   copies_.assign(network.layers.size(), {});
   lay_out_in(memory_, [&](Arena& arena) {
-    arena.take(block_stats_, rows());
+    arena.take(row_stats_, rows());
     arena.take(bias_gradients_, network.layer_count());
     arena.take(candidates_last_steps_, pass.batches.candidates_a_batch);
     if (network.precision != Precision::kFp32) lay_out_copies(arena);
   });
   queue_.upload(std::as_bytes(std::span<const LossStats>(std::vector<LossStats>(rows()))),
-                block_stats_);
+                row_stats_);
   if (training()) return list_bias_gradients();
   for (int index = 1; index <= last(); ++index) {
     if (index < last() || !network.sampled.exists()) round_weights(index);
@@ -174,7 +174,7 @@ void LayerStack::finish_logits() const {
                       .state = network_->state,
                       .targets = batch_->targets,
                       .deltas = training() ? deltas_of(last()) : Deltas{},
-                      .all_stats = block_stats_};
+                      .row_stats = row_stats_};
   if (fuses_last_layer()) {
     const NarrowLayer narrow{.weights = layer.weights,
                              .precision = network_->precision,
@@ -256,10 +256,10 @@ void LayerStack::update_outputs() const {
 }
 
 LossStats LayerStack::stats() const {
-  std::vector<LossStats> all_stats(rows());
-  queue_.download(block_stats_, std::as_writable_bytes(std::span(all_stats)));
+  std::vector<LossStats> row_stats(rows());
+  queue_.download(row_stats_, std::as_writable_bytes(std::span(row_stats)));
   LossStats total;
-  for (const LossStats& stats : all_stats) total += stats;
+  for (const LossStats& stats : row_stats) total += stats;
   return total;
 }
 

@@ -88,7 +88,7 @@ class LayerStack {
 
   DeviceBuffer memory_;
   std::vector<Copies> copies_;
-  LossStats* block_stats_ = nullptr;
+  LossStats* row_stats_ = nullptr;
   BiasGradient* bias_gradients_ = nullptr;
   int trained_biases_ = 0;
   Index widest_ = 0;

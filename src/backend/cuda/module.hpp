@@ -18,7 +18,7 @@ struct Settings {
   HardwareOptions::Cuda options{};
 
   // Where the one replica here is a rank among processes: their transport, which outlives it, and a
-  // broadcast from rank 0. A wait for the others is then given up after the link's timeout.
+  // broadcast from rank 0. A wait for the others is then given up after its timeout.
   Transport* transport = nullptr;
   std::function<void(std::span<char>)> broadcast{};
 };
