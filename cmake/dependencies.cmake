@@ -73,19 +73,22 @@ if(SPARSETRAIN_TRAINING)
     add_library(sparsetrain_bzip2 STATIC ${bzip2_sources})
   endif()
 
-  # What src/io/bytes/codec.cpp needs. ISA-L is optional: it inflates several times as fast as zlib, but
-  # sanitizers cannot see into its assembly.
+  # What src/io/bytes/codec.cpp needs. Without liblzma or libzstd, a file of theirs is refused by
+  # name. ISA-L inflates several times as fast as zlib, but sanitizers cannot see into its assembly.
   set(codec_links ZLIB::ZLIB BZip2::BZip2)
-  if(PkgConfig_FOUND AND NOT SPARSETRAIN_SANITIZE)
-    pkg_check_modules(libisal QUIET IMPORTED_TARGET libisal>=2.30)
-  endif()
   add_library(sparsetrain_codecs INTERFACE)
-  if(TARGET PkgConfig::libisal)
-    list(APPEND codec_links PkgConfig::libisal)
-    target_compile_definitions(sparsetrain_codecs INTERFACE SPARSETRAIN_BUILT_WITH_ISAL=1)
-  else()
-    target_compile_definitions(sparsetrain_codecs INTERFACE SPARSETRAIN_BUILT_WITH_ISAL=0)
-  endif()
+  foreach(codec IN ITEMS isal>=2.30 lzma>=5.2 zstd>=1.4)
+    string(REGEX MATCH "[a-z]+" name ${codec})
+    if(PkgConfig_FOUND AND NOT (name STREQUAL isal AND SPARSETRAIN_SANITIZE))
+      pkg_check_modules(lib${name} QUIET IMPORTED_TARGET lib${codec})
+    endif()
+    if(TARGET PkgConfig::lib${name})
+      list(APPEND codec_links PkgConfig::lib${name})
+    endif()
+    string(TOUPPER ${name} upper)
+    target_compile_definitions(sparsetrain_codecs INTERFACE
+      SPARSETRAIN_BUILT_WITH_${upper}=$<TARGET_EXISTS:PkgConfig::lib${name}>)
+  endforeach()
   target_link_libraries(sparsetrain_codecs INTERFACE ${codec_links})
 endif()
 

@@ -1,5 +1,5 @@
 # What is installed, and the packages that CPack makes of it. The modules are components of their
-# own, so that nothing else depends on CUDA or MPI.
+# own, so that nothing else depends on CUDA, MPI or Arrow.
 
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
@@ -38,7 +38,7 @@ if(TARGET sparsetrain_command)
   set_property(TARGET sparsetrain_command APPEND PROPERTY INSTALL_RPATH $ORIGIN/${to_modules})
   install(TARGETS sparsetrain_command)
 endif()
-foreach(module IN ITEMS cuda mpi)
+foreach(module IN ITEMS cuda mpi parquet)
   if(TARGET sparsetrain_${module})
     install(TARGETS sparsetrain_${module} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT ${module})
   endif()
@@ -60,20 +60,23 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_MAIN_PACKAGE_NAME sparsetrain)
-set(CPACK_DEBIAN_MAIN_PACKAGE_SUGGESTS "sparsetrain-cuda, sparsetrain-mpi")
+set(CPACK_DEBIAN_MAIN_PACKAGE_SUGGESTS "sparsetrain-cuda, sparsetrain-mpi, sparsetrain-parquet")
 set(CPACK_DEBIAN_MAIN_DESCRIPTION "The command, the C++ and C libraries, and their headers.")
 set(CPACK_DEBIAN_MPI_PACKAGE_DEPENDS "sparsetrain (= ${PROJECT_VERSION})")
 set(CPACK_DEBIAN_MPI_DESCRIPTION "The module for training on many hosts.")
 set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "sparsetrain (= ${PROJECT_VERSION})")
 set(CPACK_DEBIAN_CUDA_DESCRIPTION "The module for GPUs. It needs cuBLAS, cuSPARSE and NCCL.")
-# CUDA's libraries often come from somewhere other than dpkg.
+set(CPACK_DEBIAN_PARQUET_PACKAGE_DEPENDS "sparsetrain (= ${PROJECT_VERSION})")
+set(CPACK_DEBIAN_PARQUET_DESCRIPTION "The module for Parquet. It needs the Arrow that it was built with.")
+# CUDA's and Arrow's libraries often come from somewhere other than dpkg.
+set(CPACK_DEBIAN_PARQUET_PACKAGE_SHLIBDEPS OFF)
 set(CPACK_DEBIAN_CUDA_PACKAGE_SHLIBDEPS OFF)
 include(CPack)
 
 # CPack's own target, package, builds the tests too.
 add_custom_target(sparsetrain_packages COMMAND ${CMAKE_CPACK_COMMAND}
                   WORKING_DIRECTORY ${PROJECT_BINARY_DIR} USES_TERMINAL)
-foreach(part IN ITEMS "" _shared _predict _predict_shared _command _cuda _mpi)
+foreach(part IN ITEMS "" _shared _predict _predict_shared _command _cuda _mpi _parquet)
   if(TARGET sparsetrain${part})
     add_dependencies(sparsetrain_packages sparsetrain${part})
   endif()

@@ -123,6 +123,12 @@ st::Schema new_schema(st::Index features, const py::object& task, const py::list
   return schema;
 }
 
+std::vector<std::string> texts_of(const py::handle& list) {
+  std::vector<std::string> texts;
+  for (const py::handle text : list) texts.push_back(text.cast<std::string>());
+  return texts;
+}
+
 py::dict metadata_of(const st::Schema& schema) {
   py::dict metadata;
   for (const auto& [key, text] : schema.metadata) metadata[py::str(key)] = text;
@@ -130,10 +136,9 @@ py::dict metadata_of(const st::Schema& schema) {
 }
 
 py::list hashed_columns(const st::Schema& schema, const py::list& ids) {
-  std::vector<std::string> texts;
-  for (const py::handle id : ids) texts.push_back(id.cast<std::string>());
   py::list columns;
-  for (const std::int32_t column : st::hashed_columns(schema, texts)) columns.append(column);
+  for (const std::int32_t column : st::hashed_columns(schema, texts_of(ids)))
+    columns.append(column);
   return columns;
 }
 
@@ -184,6 +189,45 @@ py::list printable_list(const std::vector<std::string>& texts) {
   for (const std::string& text : texts) list.append(st::printable(text));
   return list;
 }
+
+/// A data frame's features.
+class Table {
+ public:
+  Table(const py::capsule& stream, const py::dict& columns, const st::Schema* model) {
+    st::DataOptions options{.hash_features = number<st::Index>(columns, "hash_features"),
+                            .skips_target = true};
+    if (model != nullptr) options.model = *model;
+    options.columns = {.categorical = texts_of(columns["categorical"]),
+                       .numeric = texts_of(columns["numeric"]),
+                       .lists = texts_of(columns["lists"]),
+                       .text = texts_of(columns["text"]),
+                       .ignore = texts_of(columns["ignore"]),
+                       .min_count = number<st::Index>(columns, "min_count")};
+    auto* const batches =
+        static_cast<ArrowArrayStream*>(PyCapsule_GetPointer(stream.ptr(), "arrow_array_stream"));
+    if (batches == nullptr) throw py::error_already_set();
+    const py::gil_scoped_release release;
+    dataset_ = std::make_unique<st::Dataset>(st::load_table(batches, options));
+  }
+
+  const st::Dataset& dataset() const { return *dataset_; }
+
+  /// Calls `copy` with a view of the offsets, then the indices and then the values.
+  py::tuple arrays(const py::function& copy) const {
+    const auto copied = [&](auto span) {
+      static constexpr typename decltype(span)::value_type kNothing{};
+      return copy(py::memoryview::from_buffer(span.empty() ? &kNothing : span.data(),
+                                              {std::ssize(span)}, {py::ssize_t{sizeof(span[0])}}));
+    };
+    const st::SparseView features = st::features_of(*dataset_);
+    return py::make_tuple(features.columns, std::visit(copied, features.offsets),
+                          std::visit(copied, features.indices),
+                          std::visit(copied, features.values));
+  }
+
+ private:
+  std::unique_ptr<st::Dataset> dataset_;
+};
 
 py::tuple fit(st::Trainer& trainer, const Rows& rows, const py::dict& options,
               const py::function& after_epoch) {
@@ -323,12 +367,30 @@ PYBIND11_MODULE(_core, module) {
       .def_property_readonly(
           "task", [](const st::Schema& schema) { return name_of(schema.task, st::kTaskNames); })
       .def_property_readonly("metadata", &metadata_of)
+      .def("fields",
+           [](const st::Schema& schema) {
+             py::dict roles;
+             for (const st::ColumnSummary& field : schema.fields())
+               roles[py::str(field.name)] = field.role;
+             return roles;
+           })
       .def("hashed_columns", &hashed_columns)
       .def("output_names", &output_names);
 
   py::class_<Rows>(module, "Rows")
       .def(py::init<const st::Schema&, const py::tuple&, const py::object&, const py::object&,
                     bool>());
+
+  py::class_<Table>(module, "Table")
+      .def(py::init<const py::capsule&, const py::dict&, const st::Schema*>())
+      .def("arrays", &Table::arrays)
+      .def("schema",
+           [](const Table& table, const st::Schema& outputs, const py::list& target) {
+             return st::with_features_of(table.dataset(), outputs, texts_of(target));
+           })
+      .def("notes", [](const Table& table) { return printable_list(table.dataset().notes()); })
+      .def("warnings",
+           [](const Table& table) { return printable_list(table.dataset().warnings()); });
 
   py::class_<st::Trainer>(module, "Trainer")
       .def(py::init([](const st::Schema& schema, const py::dict& options, Path init) {

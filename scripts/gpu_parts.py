@@ -57,7 +57,7 @@ def build(architecture: str, seconds: float, targets: str = "") -> Part:
         cmake -S . -B {WORK} -Wno-dev -Wno-deprecated --log-level=WARNING "${{options[@]}}" \\
           {ignored} "-DZLIB_INCLUDE_DIR=$zlib" "-DZLIB_LIBRARY=$zlib/libz.a" \\
           -DCMAKE_CUDA_ARCHITECTURES={shlex.quote(architecture)} \\
-          -DSPARSETRAIN_{{CUDA_DOUBLE,BENCHMARKS,INSTALL,MPI,PYTHON_MODULE}}=OFF
+          -DSPARSETRAIN_{{CUDA_DOUBLE,BENCHMARKS,INSTALL,MPI,PARQUET,PYTHON_MODULE}}=OFF
         cmake --build {WORK} --target sparsetrain_command {targets}
     """
     return Part(f"build {targets}".strip(), seconds, script, is_needed=True)

@@ -20,7 +20,8 @@ endif()
 
 file(GLOB training_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
   api/*.cpp backend/cpu/*.cpp dataset/*.cpp distributed/*.cpp engine/*.cpp fit/*.cpp hardware/*.cpp
-  io/*.cpp io/bytes/*.cpp io/formats/*.cpp metrics/*.cpp options/*.cpp reference/*.cpp sparse/*.cpp)
+  io/*.cpp io/bytes/*.cpp io/formats/*.cpp io/tables/*.cpp metrics/*.cpp options/*.cpp
+  reference/*.cpp sparse/*.cpp)
 add_library(sparsetrain_training_objects OBJECT EXCLUDE_FROM_ALL ${training_sources})
 target_link_libraries(sparsetrain_training_objects PRIVATE
   ${header_libraries} ${predict_links} sparsetrain_codecs Eigen3::Eigen PkgConfig::libzip)
@@ -38,6 +39,9 @@ sparsetrain_add_libraries(sparsetrain sparsetrain
 
 if(SPARSETRAIN_NVCC)
   add_subdirectory(backend/cuda)
+endif()
+if(SPARSETRAIN_PARQUET)
+  add_subdirectory(io/tables/parquet)
 endif()
 if(SPARSETRAIN_MPI)
   add_subdirectory(distributed/mpi)

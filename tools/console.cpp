@@ -52,9 +52,9 @@ void Console::warn_of_formulas(Index marked) {
 Dataset Console::load(const std::string& data, const std::string& labels,
                       const DataOptions& options) {
   Dataset dataset = load_dataset(data, labels, options);
-  say(fmt::format("Read {}: {}, {}, {}", data, counted(dataset.rows(), "row"),
+  say(fmt::format("Read {}: {}, {}, {} ({})", data, counted(dataset.rows(), "row"),
                   counted(dataset.columns_read(), "feature"),
-                  counted(dataset.nonzeros(), "non-zero")));
+                  counted(dataset.nonzeros(), "non-zero"), dataset.format()));
   for (const std::string& note : dataset.notes()) {
     say(note);
     remarks_.notes.push_back(note);

@@ -79,6 +79,11 @@ void print_facts(const ModelSummary& model) {
   print_fact("outputs",
              fmt::format("{}{}", fmt::group_digits(model.outputs), with_ids(model.has_output_ids)));
   if (!is_bare) print_fact("task", task_text(model.schema, model.loss));
+  const std::vector<ColumnSummary> fields = model.schema.fields();
+  for (const ColumnSummary& field : fields) {
+    print_fact(&field == fields.data() ? "columns" : "",
+               fmt::format("{}: {}", one_line(field.name), field.role));
+  }
   print_fact("parameters", fmt::format("{}", fmt::group_digits(model.parameters)));
   if (model.kind == ModelSummary::Kind::kCheckpoint) {
     print_fact("run",

@@ -8,7 +8,8 @@
 namespace sparsetrain::command {
 namespace {
 
-constexpr const char* kDataHelp = "Features: .npz, .npy, LIBSVM, Matrix Market or CSV triplets";
+constexpr const char* kDataHelp =
+    "A CSV or Parquet table or log, .npz, .npy, LIBSVM or Matrix Market";
 
 void add_reading(Parser& parser, DataOptions& reading) {
   constexpr Names<int, 2> kBases{{{"0", 0}, {"1", 1}}};
@@ -18,6 +19,63 @@ void add_reading(Parser& parser, DataOptions& reading) {
                "Hash indices or ids into this many features");
   parser.bytes("--memory-limit", reading.memory_limit,
                "Such as 8G, for the data alone: part files that need more are streamed");
+}
+
+char delimiter_named(const std::string& text) {
+  if (text == "tab" || text == "\\t") return '\t';
+  if (text == "space") return ' ';
+  if (text == "\\x01" || text == "\\001") return '\x01';
+  if (text == "::") return ':';
+  if (text.size() == 1 && text.find_first_of(":\"\r\n") == std::string::npos) return text[0];
+  throw InputError(fmt::format(
+      "--delimiter takes tab, space, :: or one character such as \";\", not {:?}.", text));
+}
+
+/// A model knows the kinds of its columns, so only commands that `encode` take them.
+void add_columns(Parser& parser, ColumnOptions& columns, bool encode) {
+  parser.group("Columns (a heading, or a number from 1; lists take ranges, as in 2-14)");
+  CLI::App& app = parser.app();
+  const auto one = [&](const char* flag, std::string& column, const char* help) {
+    app.add_option(flag, column, help)->type_name("COLUMN");
+  };
+  const auto list = [&](const char* flag, std::vector<std::string>& list_of_columns,
+                        const char* help) {
+    const auto set = [&list_of_columns](const std::vector<std::string>& texts) {
+      for (const std::string& text : texts)
+        std::ranges::copy(CLI::detail::split(text, ','), std::back_inserter(list_of_columns));
+    };
+    app.add_option_function<std::vector<std::string>>(flag, set, help)
+        ->type_name("COLUMNS")
+        ->allow_extra_args(false)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  };
+  list("--target", columns.target, "What to predict from a table's other columns");
+  one("--id", columns.id, "Names each row, in predictions and in a file of labels");
+  one("--weight", columns.weight, "A weight for each row's loss");
+  if (encode) {
+    list("--categorical", columns.categorical, "Categories, even if they are numbers");
+    list("--numeric", columns.numeric, "Amounts, even if they look like ids");
+    list("--text", columns.text, "Words");
+    list("--ignore", columns.ignore, "To leave out");
+    one("--group", columns.group, "Ties rows together, and is no feature");
+    parser.count("--min-count", columns.min_count, 1,
+                 "Rarer values share one feature (default: 2 to 10, by the rows)");
+  }
+  list("--lists", columns.lists, "Lists, such as a|b or a,b");
+  one("--user", columns.user, "Of a log, which then trains a recommender");
+  one("--item", columns.item, "Of a log");
+  one("--value", columns.value, "Of a log, or none to make every pair 1");
+  one("--time", columns.time, "Of a log or a table, and neither a value nor a feature");
+  parser.choice("--format", columns.format, kDataFormatNames,
+                "Of text, where its contents do not tell");
+  app.add_flag_function(
+      "--header,!--no-header", [&columns](std::int64_t votes) { columns.header = votes > 0; },
+      "Whether text starts with its columns' names");
+  app.add_option_function<std::string>(
+         "--delimiter",
+         [&columns](const std::string& text) { columns.delimiter = delimiter_named(text); },
+         "tab, space, :: or a character")
+      ->type_name("TEXT");
 }
 
 void add_labels(Parser& parser, CommonFlags& flags) {
@@ -65,10 +123,12 @@ void add_output(Parser& parser, CommonFlags& flags) {
 void add_model_and_data(Parser& parser, CommonFlags& flags, bool labelled) {
   add_data(parser, flags, labelled);
   parser.file("--model", flags.model, "A model that train saved")->required();
+  add_columns(parser, flags.reading.columns, false);
 }
 
 void add_data_and_network(Parser& parser, TrainFlags& flags) {
   add_data(parser, flags, true);
+  add_columns(parser, flags.reading.columns, true);
   parser.options(flags, {"Network", "Objective"});
   parser.choice("--task", flags.reading.task, kTaskNames, "Default: inferred from the labels");
   add_sample_weights(parser, flags.reading);
@@ -81,6 +141,7 @@ bool parse_and_settle(Parser& parser, const Arguments& arguments, TrainFlags& fl
   if (given("--init")) {
     inherit_network(given, flags.trainer.network);
     flags.reading.model = schema_from(flags.trainer.network.init);
+    flags.reading.learns_values = true;
   }
   flags.config = parser.config_file();
   return true;
@@ -100,12 +161,13 @@ std::optional<TrainFlags> parse_train(const Arguments& arguments) {
       "  inspect    Describe a data file, a model or a checkpoint\n"
       "  convert    Write a data file in another format\n"
       "  devices    List the CPU and the GPUs\n",
+      "  sparsetrain --data clicks.csv --target click\n"
+      "  sparsetrain --data log.parquet --user user_id --item item_id\n"
       "  sparsetrain --data x.npz --labels y.npy\n"
       "  sparsetrain --data x.npz --labels y.npy --gpus 4 --batch-size 4096\n"
       "  mpirun -n 8 sparsetrain --data x.npz --labels y.npy --batch-size 8192\n"
       "  sparsetrain --data x.npz --labels y.npy --hidden 1000,500,200 --dropout 0.1\n"
       "  sparsetrain --data train.svm.bz2 --validation-data test.svm --hash-features 1000000\n"
-      "  sparsetrain --data ratings.csv --labels ratings.csv --loss multinomial\n"
       "  sparsetrain predict --model model.safetensors --data new.npz --output p.npy");
   TrainFlags flags;
   add_data_and_network(parser, flags);
@@ -148,6 +210,7 @@ std::optional<PredictFlags> parse_predict(const Arguments& arguments) {
   if (!parser.parse(arguments)) return std::nullopt;
   flags.config = parser.config_file();
   flags.options.exclude_seen = flags.fit.exclude_seen;
+  flags.reading.skips_target = true;
   return flags;
 }
 
@@ -158,6 +221,7 @@ std::optional<EvaluateFlags> parse_evaluate(const Arguments& arguments) {
       "  sparsetrain evaluate --model model.safetensors --data x.npz --labels y.npy --metrics auc");
   EvaluateFlags flags;
   add_model_and_data(parser, flags, true);
+  parser.group("Data");
   add_sample_weights(parser, flags.reading);
   parser.options(flags, {"--metrics", "--exclude-seen"});
   add_hardware(parser, flags);
@@ -190,6 +254,7 @@ std::optional<CommonFlags> parse_inspect(const Arguments& arguments) {
   parser.file("file", flags.data, "Features, labels, a model or a checkpoint")->required();
   add_labels(parser, flags);
   add_reading(parser, flags.reading);
+  add_columns(parser, flags.reading.columns, true);
   add_output(parser, flags);
   return parser.parse(arguments) ? std::optional(flags) : std::nullopt;
 }
@@ -209,6 +274,7 @@ std::optional<ConvertFlags> parse_convert(const Arguments& arguments) {
       ->required();
   parser.file("--labels", flags.labels, "To put into LIBSVM text (default: those in the input)");
   add_reading(parser, flags.reading);
+  add_columns(parser, flags.reading.columns, true);
   add_output(parser, flags);
   parser.file("--labels-output", flags.labels_output, "Save the labels in a file of their own");
   add_raw_names(parser, flags.raw_names);

@@ -38,27 +38,39 @@ Json labels_of(const LabelSummary& labels) {
           {"balance", balance}};
 }
 
+Json fields_of(const std::vector<ColumnSummary>& fields) {
+  Json list = Json::array();
+  for (const ColumnSummary& field : fields) {
+    Json& described = list.emplace_back(Json{{"name", field.name}, {"role", field.role}});
+    if (!field.reason.empty()) described["reason"] = field.reason;
+    if (field.features > 0) described["features"] = field.features;
+  }
+  return list;
+}
+
 }  // namespace
 
 void print_json(const DataSummary& data) {
-  print({{"format", data.format},
-         {"rows", data.rows},
-         {"columns", data.columns},
-         {"nonzeros", data.nonzeros},
-         {"sum", data.sum},
-         {"min", data.least},
-         {"max", data.greatest},
-         {"density", data.density()},
-         {"empty_rows", data.empty_rows},
-         {"row_lengths",
-          {{"min", data.shortest_row}, {"median", data.median_row}, {"max", data.longest_row}}},
-         {"index_base", value_or_null(data.index_base)},
-         {"has_ids", data.has_ids},
-         {"labels", data.labels ? labels_of(*data.labels) : Json()},
-         {"data_bytes", data.data_bytes},
-         {"training_bytes", value_or_null(data.training_bytes)},
-         {"notes", data.notes}},
-        {data.notes, data.warnings});
+  Json object{
+      {"format", data.format},
+      {"rows", data.rows},
+      {"columns", data.columns},
+      {"nonzeros", data.nonzeros},
+      {"sum", data.sum},
+      {"min", data.least},
+      {"max", data.greatest},
+      {"density", data.density()},
+      {"empty_rows", data.empty_rows},
+      {"row_lengths",
+       {{"min", data.shortest_row}, {"median", data.median_row}, {"max", data.longest_row}}},
+      {"index_base", value_or_null(data.index_base)},
+      {"has_ids", data.has_ids},
+      {"labels", data.labels ? labels_of(*data.labels) : Json()},
+      {"data_bytes", data.data_bytes},
+      {"training_bytes", value_or_null(data.training_bytes)},
+      {"notes", data.notes}};
+  if (!data.fields.empty()) object["fields"] = fields_of(data.fields);
+  print(object, {data.notes, data.warnings});
 }
 
 void print_json(const ModelSummary& model) {
@@ -79,6 +91,8 @@ void print_json(const ModelSummary& model) {
                    {"has_feature_ids", model.has_feature_ids},
                    {"has_output_ids", model.has_output_ids}});
   }
+  if (const auto fields = model.schema.fields(); !fields.empty())
+    object["fields"] = fields_of(fields);
   if (model.kind == ModelSummary::Kind::kCheckpoint) {
     object.update({{"steps", model.steps}, {"epochs", model.epochs}, {"finished", model.finished}});
   }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <iostream>
 
 #include "tools/commands.hpp"
@@ -79,8 +80,10 @@ int predict(const Arguments& arguments, const std::optional<Ranks>& ranks) {
   console.warn_of_formulas(formulas);
   if (flags->output.empty()) return 0;
   if (is_array && has_ids) {
+    const bool is_log = std::ranges::count(data.fields(), "user", &ColumnSummary::role) > 0;
     console.say(
-        "A .npy file has no ids: its rows are in their sorted order. A .csv file has them.");
+        fmt::format("A .npy file has no ids: its rows are in {} order. A .csv file has them.",
+                    is_log ? "their sorted" : "the table's"));
   }
   console.say(fmt::format("Saved {}: {}", flags->output, counted(predictions.rows, "row")));
   if (flags->json) print_json(predictions, flags->output, console.remarks());

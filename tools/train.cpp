@@ -53,13 +53,15 @@ std::string how_to_resume(const TrainFlags& flags, Arguments arguments, const Hi
 FitOptions with_validation_data(const TrainFlags& flags, const Schema& schema, Console& console) {
   FitOptions fit = flags.fit;
   if (flags.validation_data.empty()) return fit;
-  fit.validation_data = console.load(flags.validation_data, flags.validation_labels,
-                                     {.task = flags.reading.task,
-                                      .index_base = flags.reading.index_base,
-                                      .model = schema,
-                                      .memory_limit = flags.reading.memory_limit,
-                                      .allow_unknown = flags.reading.allow_unknown,
-                                      .already_hashed = flags.reading.already_hashed});
+  DataOptions reading = flags.reading;
+  reading.model = schema;
+  reading.learns_values = false;
+  reading.hash_features = 0;
+  reading.sample_weights.clear();
+  reading.columns.weight.clear();
+  reading.columns.group.clear();
+  reading.columns.time.clear();
+  fit.validation_data = console.load(flags.validation_data, flags.validation_labels, reading);
   return fit;
 }
 

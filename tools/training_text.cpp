@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cerrno>
 
 #include "tools/console.hpp"
@@ -49,17 +48,6 @@ std::string rows_line(const FitPlan& plan) {
       plan.holds_out_history ? "held-out labels of " : "",
       plan.validation_rows == 0 ? "none" : counted(plan.validation_rows, "row"),
       plan.monitor.empty() ? "" : "; keeping the weights with the best " + plan.monitor);
-}
-
-std::string shell_word(const std::string& word) {
-  const auto is_plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 ||
-           std::string_view("-_./,=@+:").find(static_cast<char>(letter)) != std::string_view::npos;
-  };
-  if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
-  std::string text = "'";
-  for (const char letter : word) text += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return text + "'";
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "sparsetrain/columns.hpp"
 #include "sparsetrain/schema.hpp"
 
 namespace sparsetrain {
@@ -21,8 +22,8 @@ struct DataOptions {
   std::optional<int> index_base{};
   Index hash_features = 0;  ///< If not 0, indices or ids are hashed into this many features.
 
-  /// That of the model which the rows are for, if there is one yet. Rows suit a model without it,
-  /// except where LIBSVM indices are too large to be columns and must be hashed as they are read.
+  /// That of the model which the rows are for, if there is one yet. A table needs it, as do LIBSVM
+  /// indices that are too large to be columns. Other rows suit a model without it.
   std::optional<Schema> model{};
 
   /// If not 0, the most bytes that this data set may take in this process. If it needs more, it is
@@ -36,6 +37,12 @@ struct DataOptions {
   /// It is a matrix whose columns are the features of a model that hashes ids: see
   /// hashed_columns().
   bool already_hashed = false;
+
+  ColumnOptions columns{};
+
+  // For a table and a `model`.
+  bool learns_values = false;  ///< New values get features of their own, for retraining.
+  bool skips_target = false;   ///< The rows are only to be predicted.
 };
 
 /// What a model left out of a data set, because it has no place for it.
@@ -61,6 +68,12 @@ class Dataset {
   /// Those of the features' file. columns() also counts the items that only its labels have.
   Index columns_read() const;
 
+  /// In words, such as "LIBSVM text, gzip".
+  const std::string& format() const;
+
+  /// One for each column of a table or a log. Otherwise empty.
+  const std::vector<ColumnSummary>& fields() const;
+
   /// The schema of a model for these rows. Throws an InputError unless they can train one.
   Schema schema() const;
 
@@ -80,7 +93,7 @@ class Dataset {
 
 /// Reads features and labels in any format, which a file's contents tell. Each name may stand for
 /// part files, as a folder or a pattern. If `labels` is empty, they are those of the data's files,
-/// if they have any. Throws an InputError.
+/// if they have any, or a table's target. Throws an InputError.
 Dataset load_dataset(const std::filesystem::path& data, const std::filesystem::path& labels = {},
                      const DataOptions& options = {});
 

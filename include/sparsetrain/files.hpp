@@ -52,6 +52,7 @@ struct DataSummary {
   std::optional<double> training_bytes{};
   std::vector<std::string> notes{};
   std::vector<std::string> warnings{};
+  std::vector<ColumnSummary> fields{};  ///< of a table or a log
 
   double density() const {
     return static_cast<double>(nonzeros) / static_cast<double>(rows) / static_cast<double>(columns);

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+#include "sparsetrain/columns.hpp"
 #include "sparsetrain/optimizers.hpp"
 #include "sparsetrain/types.hpp"
 
@@ -43,6 +44,14 @@ inline constexpr Names<Loss, 6> kLossNames{{{"sigmoid", Loss::kSigmoid},
                                             {"mse", Loss::kMse},
                                             {"mae", Loss::kMae},
                                             {"huber", Loss::kHuber}}};
+
+inline constexpr Names<DataFormat, 7> kDataFormatNames{{{"table", DataFormat::kTable},
+                                                        {"triplets", DataFormat::kTriplets},
+                                                        {"lists", DataFormat::kLists},
+                                                        {"libsvm", DataFormat::kLibsvm},
+                                                        {"libffm", DataFormat::kLibsvm},
+                                                        {"xgboost", DataFormat::kXgboost},
+                                                        {"vw", DataFormat::kVw}}};
 
 inline constexpr auto kOptimizerNames = [] {
   Names<Optimizer, kOptimizerTraits.size()> names{};

@@ -8,6 +8,7 @@
 #include <span>
 #include <string_view>
 #include <utility>
+#include <variant>
 
 #include "sparsetrain/errors.hpp"
 #include "sparsetrain/schema.hpp"
@@ -26,6 +27,13 @@ struct SparseRow {
   /// its hashing and its index base apply.
   std::span<const std::string_view> ids{};
   std::span<const std::uint64_t> numeric_ids{};  ///< the same as their digits in `ids`
+};
+
+/// One cell of a table's row: text as a CSV file would hold it, a number, or nothing if it is
+/// missing.
+struct Field {
+  std::string_view name{};
+  std::variant<std::monostate, std::string_view, std::int64_t, double> value{};
 };
 
 struct Scored {
@@ -64,7 +72,7 @@ class Workspace {
   Workspace(Workspace&&) noexcept;
   Workspace& operator=(Workspace&&) noexcept;
 
-  /// How many of the last row's ids the model did not know.
+  /// How many of the last call's ids, or cells, the model did not know.
   Index ignored() const noexcept;
 
  private:
@@ -104,6 +112,17 @@ class Predictor {
 
   /// The output with this name or, where they have none, this number.
   std::optional<std::int32_t> find_output(std::string_view name) const noexcept;
+
+  /// How many columns a model of a table takes. 0 for any other.
+  Index fields() const noexcept;
+
+  /// A column's heading or, if the training file had none, its number from 1.
+  std::string_view field_name(Index field) const;
+
+  /// The features of a table's row, for the calls below. Each of the model's columns must be among
+  /// `fields`, in any order, and others are passed over. The result lies in the workspace until its
+  /// next encode().
+  SparseRow encode(std::span<const Field> fields, Workspace& workspace) const;
 
   /// [outputs] probabilities, or a regression's values.
   std::span<float> scores(const SparseRow& row, std::span<float> scores, Workspace& workspace,

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "sparsetrain/columns.hpp"
 #include "sparsetrain/types.hpp"
 
 namespace sparsetrain {
@@ -28,6 +29,9 @@ struct Schema {
 
   /// The user's class or item id for an output, or else its number.
   std::string output_name(Index output) const;
+
+  /// The columns that the model looks for in a table, a log or a file of labels.
+  std::vector<ColumnSummary> fields() const;
 };
 
 }  // namespace sparsetrain

@@ -38,6 +38,13 @@ typedef struct sparsetrain_row {
   const uint64_t* numeric_ids;
 } sparsetrain_row;
 
+/* One cell of a table's row. If `text` is null it is `number`, and NaN stands for a missing one. */
+typedef struct sparsetrain_field {
+  const char* name;
+  const char* text;
+  double number;
+} sparsetrain_field;
+
 typedef struct sparsetrain_scored {
   int32_t item;
   float score;
@@ -65,6 +72,16 @@ sparsetrain_status sparsetrain_output_name(const sparsetrain_predictor* predicto
 
 /* -1 if there is none. */
 int32_t sparsetrain_find_output(const sparsetrain_predictor* predictor, const char* name);
+
+int64_t sparsetrain_fields(const sparsetrain_predictor* predictor);
+
+/* It ends in a 0 byte, and lasts until the predictor is closed. Null if there is no such field. */
+const char* sparsetrain_field_name(const sparsetrain_predictor* predictor, int64_t field);
+
+/* Sets `*row` to arrays that lie in the workspace until it encodes another. */
+sparsetrain_status sparsetrain_encode(const sparsetrain_predictor* predictor,
+                                      const sparsetrain_field* fields, size_t count,
+                                      sparsetrain_row* row, sparsetrain_workspace* workspace);
 
 /* `capacity` is how many numbers the buffer before it holds. */
 sparsetrain_status sparsetrain_scores(const sparsetrain_predictor* predictor,

@@ -10,4 +10,7 @@ namespace sparsetrain {
 /// \xNN.
 std::string printable(std::string_view text);
 
+/// The word as a POSIX shell takes it: in quotes, unless it is plain.
+std::string shell_word(std::string_view word);
+
 }  // namespace sparsetrain

@@ -11,6 +11,8 @@
 
 // Data sets over the caller's memory, which is never changed.
 
+struct ArrowArrayStream;  // of Arrow's C stream interface
+
 namespace sparsetrain {
 
 using IndexSpan = std::variant<std::span<const std::int32_t>, std::span<const std::int64_t>>;
@@ -40,7 +42,8 @@ struct ViewOptions {
   std::optional<Task> task{};  ///< Inferred from the labels if empty.
   RealSpan sample_weights{};   ///< one for each row, or none
 
-  /// For a model that knows its features or outputs by id: the columns follow its lists of ids.
+  /// For a model of a table, or one that knows its features or outputs by id: the columns are its
+  /// own.
   std::optional<Schema> model{};
   bool already_hashed = false;  ///< as DataOptions::already_hashed
 };
@@ -50,6 +53,18 @@ struct ViewOptions {
 /// InputError.
 Dataset view_dataset(const SparseView& features, const LabelView& labels = {},
                      const ViewOptions& options = {});
+
+/// A table in memory, read as a file of it would be. It takes the stream over, and keeps nothing of
+/// it. Throws an InputError.
+Dataset load_table(ArrowArrayStream* stream, const DataOptions& options);
+
+/// A data set's features, which last as long as it does. Throws an InputError if it is streamed.
+SparseView features_of(const Dataset& data);
+
+/// `outputs`, with the features and the encoding of a table that was loaded without its target.
+/// `target` names the columns that `evaluate` should look for.
+Schema with_features_of(const Dataset& table, Schema outputs,
+                        std::span<const std::string> target = {});
 
 /// The feature to which a model that hashes sends each id. A LIBSVM index or a column number is
 /// given by its digits. Throws an InputError if the model does not hash.

@@ -16,10 +16,19 @@ from numpy.typing import ArrayLike, NDArray
 from safetensors import safe_open
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 
 from . import _core
 from ._examples import Examples, Matrix, as_csr, checked_weights
+from ._frames import (
+    Frame,
+    encoded,
+    holds_only_numbers,
+    input_columns,
+    is_frame,
+    names_of,
+    target_names,
+)
 from ._locks import Locks
 from ._parameters import Parameters, reworded, rewording_errors, warn_of
 from ._weights import Weights, as_file, new_trainer
@@ -171,14 +180,67 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
         classes: ArrayLike | None,
         goes_on: bool,
     ) -> Examples:
-        X, y = validate_data(self, X, y, reset=not goes_on, accept_sparse="csr", multi_output=True)
-        y = self._checked_labels(y)
-        if not goes_on:
-            names = getattr(self, "feature_names_in_", None)
-            metadata = {} if names is None else {"feature_names": json.dumps(names.tolist())}
-            self._start(Weights(self._new_schema(X.shape[1], y, classes, metadata)))
+        if self._takes_tables() if goes_on else self._should_encode(X):
+            X, y = self._table_and_labels(X, y, classes, goes_on)
+        else:
+            X, y = validate_data(
+                self, X, y, reset=not goes_on, accept_sparse="csr", multi_output=True
+            )
+            y = self._checked_labels(y)
+            if not goes_on:
+                names = getattr(self, "feature_names_in_", None)
+                metadata = {} if names is None else {"feature_names": json.dumps(names.tolist())}
+                self._start(Weights(self._new_schema(X.shape[1], y, classes, metadata)))
         weights = checked_weights(sample_weight, X.shape[0])
         return Examples(as_csr(X), self._label_matrix(y), weights)
+
+    def _takes_tables(self) -> bool:
+        return bool(input_columns(self._weights.schema))
+
+    def _should_encode(self, X: Matrix) -> bool:
+        if self.encode not in (True, False, "auto"):
+            raise ValueError(f"encode must be True, False or 'auto', not {self.encode!r}.")
+        if self.encode != "auto":
+            return bool(self.encode)
+        return any(self._column_options().values()) or (is_frame(X) and not holds_only_numbers(X))
+
+    def _table_and_labels(
+        self, X: Frame, y: Matrix, classes: ArrayLike | None, goes_on: bool
+    ) -> tuple[Matrix, Matrix]:
+        target = target_names(y)
+        columns = self._column_options()
+        if not goes_on and is_frame(X):
+            columns["ignore"] += [
+                name for name in target if name in names_of(X) and name not in columns["ignore"]
+            ]
+        table, features = encoded(X, columns, self._weights.schema if goes_on else None)
+        warn_of(table.warnings())
+        features, y = check_X_y(features, y, accept_sparse="csr", multi_output=True, estimator=self)
+        y = self._checked_labels(y)
+        if not goes_on:
+            if self.verbose:
+                print(*table.notes(), sep="\n", flush=True)
+            outputs = self._new_schema(features.shape[1], y, classes, {})
+            self._start(Weights(table.schema(outputs, target)))
+            self._name_features(names_of(X))
+        return features, y
+
+    def _name_features(self, names: list[str]) -> None:
+        self.n_features_in_, self.feature_names_in_ = len(names), np.array(names, dtype=object)
+
+    def _features(self, X: Matrix) -> Matrix:
+        if not self._takes_tables():
+            return validate_data(self, X, reset=False, accept_sparse="csr")
+        with rewording_errors():
+            table, features = encoded(X, Parameters()._column_options(), self._weights.schema)
+        warn_of(table.warnings())
+        return features
+
+    @property
+    def columns_(self) -> dict[str, str]:
+        """For a model of a table: the role of each column that it uses, such as "categorical"."""
+        check_is_fitted(self)
+        return self._weights.schema.fields()
 
     def _start(self, weights: Weights) -> None:
         schema = weights.schema
@@ -202,7 +264,7 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
     ) -> Iterator[tuple[NDArray[np.float32], NDArray[np.int64]]]:
         """Yields the scores of some rows at a time and, given `k`, which outputs they are."""
         check_is_fitted(self)
-        examples = Examples(as_csr(validate_data(self, X, reset=False, accept_sparse="csr")))
+        examples = Examples(as_csr(self._features(X)))
         options = {"logits": logits, "k": k, "exclude_seen": exclude_seen}
         width = k or self.n_outputs_
         length = min(max(_MOST_SCORES_A_CALL // self.n_outputs_, 64), _MOST_ROWS_A_CALL)
@@ -277,6 +339,8 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
         names = json.loads(schema.metadata.get("feature_names", "[]"))
         if len(names) == schema.features:  # The command's --init may have added features.
             estimator.feature_names_in_ = np.array(names, dtype=object)
+        if columns := input_columns(schema):
+            estimator._name_features(columns)
         return estimator
 
 

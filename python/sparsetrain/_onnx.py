@@ -177,6 +177,11 @@ def onnx_files(
         keys = file.keys()
         graph = Graph({key: file.get_tensor(key) for key in keys if key.startswith("layers.")})
     description = json.loads(text)
+    if "table" in description:
+        raise ValueError(
+            "This model encodes a table's columns, and a graph cannot. Serve it with the C++ or C "
+            "predictor, which take raw rows, or with the estimator."
+        )
     if description.get("hashes") and not already_hashed:
         raise ValueError(
             "This model hashes its ids or indices, and a graph cannot. Give the graph the indices "

@@ -16,10 +16,16 @@ from sklearn.utils import check_random_state, check_scalar
 from . import _core
 from ._weights import MEMORY_FILES, Options
 
-_NAMES_OF_FLAGS = _core.parameter_names() | {
-    "--already-hashed": "load() already_hashed=True",
-    "--top-k": "k",
-}
+_KINDS = ("categorical", "numeric", "lists", "text", "ignore")
+_COUNTS = ("min_count", "hash_features")
+_NAMES_OF_FLAGS = (
+    _core.parameter_names()
+    | {
+        "--already-hashed": "load() already_hashed=True",
+        "--top-k": "k",
+    }
+    | {"--" + name.replace("_", "-"): name for name in (*_KINDS, *_COUNTS)}
+)
 
 
 def reworded(message: str) -> str:
@@ -97,12 +103,29 @@ class Parameters:
     precision: str = "fp32"
     n_jobs: int | None = None
 
+    encode: bool | Literal["auto"] = "auto"
+    categorical: Sequence[str] | None = None
+    numeric: Sequence[str] | None = None
+    lists: Sequence[str] | None = None
+    text: Sequence[str] | None = None
+    ignore: Sequence[str] | None = None
+    min_count: int | None = None
+    hash_features: int | None = None
+
     _LOSSES: ClassVar[dict[str, str]]  # the library's names for them
 
     def _rows_a_batch(self) -> int:
         if self.batch_size == "auto":
             return 200
         return int(check_scalar(self.batch_size, "batch_size", Integral, min_val=1))
+
+    def _column_options(self) -> Options:
+        options: Options = {name: getattr(self, name) or 0 for name in _COUNTS}
+        for kind in _KINDS:
+            given = getattr(self, kind)
+            columns = [] if given is None else [given] if isinstance(given, str) else given
+            options[kind] = [str(column) for column in columns]
+        return options
 
     def _draw_seed(self) -> int:
         generator = check_random_state(self.random_state)

@@ -62,6 +62,9 @@ std::vector<std::string> conversion_losses(const DatasetInfo& data, const std::s
        "numbers rows and columns from 0, and those numbers are read back as ids.");
   note(data.labels && !to_libsvm && options.labels_output.empty(),
        "drops the labels; --labels-output saves them in a file of their own.");
+  note(data.encoding.table != nullptr,
+       "holds the table's features, which another table's would not match. To score one, train on "
+       "the table itself.");
   note(!data.labels && to_libsvm, "gives every row the label 0; --labels names the real ones.");
   note(to_libsvm && data.encoding.source.is_libsvm && data.encoding.index_base == 0,
        "counts its indices from 1, where the input's count from 0.");
@@ -131,8 +134,11 @@ Conversion convert_file(const std::filesystem::path& input, const std::filesyste
   FormulaMarker formulas{options.raw_names};
   Conversion done;
   try {
-    done = convert_data(load_dataset(input, options.labels, options.reading).contents(), output,
-                        options, formulas);
+    DataOptions reading = options.reading;
+    reading.skips_target =
+        !reading.columns.user.empty() || reading.columns.format == DataFormat::kLists;
+    done = convert_data(load_dataset(input, options.labels, reading).contents(), output, options,
+                        formulas);
   } catch (const NotFeatures&) {
     std::error_code absent;
     if (!options.labels.empty() || !apart.empty() || !fs::is_regular_file(input, absent)) throw;

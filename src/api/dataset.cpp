@@ -9,11 +9,15 @@ Index Dataset::columns() const { return contents_->columns; }
 Index Dataset::nonzeros() const { return contents_->nonzeros; }
 Index Dataset::columns_read() const { return contents_->columns_read; }
 
+const std::string& Dataset::format() const { return contents_->format; }
+const std::vector<ColumnSummary>& Dataset::fields() const { return contents_->fields; }
+
 Schema Dataset::schema() const {
   const LabelStats& labels = contents_->required_labels();
   Schema schema = schema_for(labels, contents_->task, columns(), contents_->is_for_model);
   Encoding encoding = contents_->encoding;
   if (schema.classes.empty()) encoding.output_ids = labels.column_ids;
+  if (labels.headings) encoding.label_names = labels.headings;
   encoding.source.open_outputs = labels.columns > 0 && !labels.states_width;
   schema.encoding = std::make_shared<Encoding>(std::move(encoding));
   return schema;

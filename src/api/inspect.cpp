@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/errors.hpp"
+#include "dataset/label_names.hpp"
 #include "dataset/training_data.hpp"
 #include "engine/first_layer.hpp"
 #include "fit/checkpoint.hpp"
@@ -120,10 +121,9 @@ class Balance {
 
   LabelSummary finish(const LabelStats& labels) {
     for (const auto& [key, count] : counts_) {
-      summary_.balance.emplace_back(
-          labels.columns > 0 ? column_id(labels.column_ids.get(), static_cast<Index>(key))
-                             : class_name(labels.names.get(), key),
-          count);
+      summary_.balance.emplace_back(labels.columns > 0 ? labels.column_name(static_cast<Index>(key))
+                                                       : class_name(labels.names.get(), key),
+                                    count);
     }
     summary_.outputs = labels.columns > 0                   ? labels.columns
                        : summary_.task == Task::kMulticlass ? std::ssize(counts_)
@@ -138,7 +138,10 @@ class Balance {
 
 DataSummary inspect_labels(const std::filesystem::path& path, std::string format,
                            const DataOptions& options) {
-  const Labels labels = read_labels(path);
+  std::vector<std::string> notes;
+  Labels labels = read_labels(path, {.wants_lists = wants_multilabel(options)});
+  if (const auto lists = tag_lists_for(labels.names.get(), labels.file, options, notes))
+    labels = lists->split(labels);
   LabelStats stats;
   stats.add(labels, options.task);
   Balance balance(choose_task(stats, options.task).task);
@@ -149,6 +152,9 @@ DataSummary inspect_labels(const std::filesystem::path& path, std::string format
   summary.format = std::move(format);
   summary.has_ids = labels.row_ids || labels.column_ids;
   summary.labels = balance.finish(stats);
+  summary.notes = labels.source.notes;
+  summary.notes.insert(summary.notes.end(), notes.begin(), notes.end());
+  summary.warnings = doubts_about_names(stats);
   return summary;
 }
 
@@ -171,8 +177,8 @@ double bytes_to_train(const Dataset& data, const Schema& schema, bool labelled) 
 
 DataSummary inspect_data(const Dataset& dataset) {
   const DatasetInfo& data = dataset.contents();
-  const bool is_own_labels = !data.labels && data.columns > 1 && data.nonzeros == data.rows &&
-                             stats_of_features(data).is_one_hot();
+  const bool is_own_labels = !data.labels && !data.encoding.table && data.columns > 1 &&
+                             data.nonzeros == data.rows && stats_of_features(data).is_one_hot();
   Summarizer values;
   Balance balance(data.task.task);
   double label_bytes = 0;
@@ -189,7 +195,8 @@ DataSummary inspect_data(const Dataset& dataset) {
   DataSummary summary = values.finish(data.rows, data.columns);
   summary.format = data.format;
   if (data.encoding.source.is_libsvm) summary.index_base = data.encoding.index_base;
-  summary.has_ids = data.row_ids != nullptr;
+  summary.has_ids = data.row_ids || data.carried_ids;
+  summary.fields = data.fields;
   summary.notes = data.notes;
   summary.warnings = data.warnings;
   summary.data_bytes = 8 * static_cast<double>(data.rows + data.nonzeros) + label_bytes;
@@ -237,9 +244,12 @@ std::variant<DataSummary, ModelSummary> inspect_file(const std::filesystem::path
   }
   try {
     return inspect_data(load_dataset(path, labels, options));
-  } catch (const NotFeatures&) {
+  } catch (const NotFeatures& refusal) {
     if (!labels.empty()) throw;
-    return inspect_labels(path, format, options);
+    DataSummary summary = inspect_labels(path, format, options);
+    if (summary.columns > 1)
+      summary.notes.push_back(fmt::format("As --data, it is refused. {}", refusal.what()));
+    return summary;
   }
 }
 

@@ -44,7 +44,8 @@ Evaluation Model::evaluate(const Dataset& data, const EvaluateOptions& options) 
   Evaluation scores;
   run_collectively(state_->hardware.group(), [&] {
     const Network& network = state_->engine->network();
-    const Metrics metrics(options.metrics, network.task, network.loss);
+    const Metrics metrics(options.metrics, network.task, network.loss,
+                          network.encoding.target_unit);
     if (options.exclude_seen) {
       require_items_in_and_out(network);
       metrics.require_ranking();

@@ -71,6 +71,7 @@ class Trainer::State {
 
   History fit(const Dataset& data, const FitOptions& options) {
     validate(options);
+    start_.choose_target_unit(data);
     const TrainingData rows(data, options, network().input(), options_.seed);
     const FitTask task(rows.rows(), options, network(), options_.optimizer);
     require_same_numbering(data.contents(), rows.given().model().schema);
@@ -139,6 +140,7 @@ class Trainer::State {
                              .validation_split = 0,
                              .should_interrupt = should_interrupt};
     validate(options);
+    start_.choose_target_unit(data);
     const TrainingData rows(data, options, network().input(), options_.seed);
     const FitTask task(rows.rows(), options, network(), options_.optimizer);
 
@@ -530,7 +532,8 @@ Model Trainer::model(const HardwareOptions& hardware) const {
 Predictor Trainer::predictor() const {
   const Network& network = state_->network();
   return Predictor(std::make_shared<Predictor::State>(
-      "the model", network, serve::ServedWeights(network, state_->whole_weights())));
+      "the model", network,
+      serve::ServedWeights(network, InUserUnits(network, state_->whole_weights()))));
 }
 
 void Trainer::save(const std::filesystem::path& path) const {

@@ -6,14 +6,18 @@
 #include "base/errors.hpp"
 #include "base/machine.hpp"
 #include "dataset/label_matching.hpp"
+#include "dataset/load.hpp"
 #include "io/label_files.hpp"
+#include "io/tables/arrow_tables.hpp"
 #include "sparse/reorder.hpp"
+#include "sparsetrain/text.hpp"
 
 namespace sparsetrain {
 namespace {
 
 // What messages call them, in place of a file's name.
 constexpr const char* kViewedFeatures = "the features";
+constexpr const char* kViewedTable = "the table";
 constexpr const char* kViewedLabels = "the labels";
 constexpr const char* kViewedWeights = "the sample weights";
 
@@ -175,6 +179,8 @@ Dataset view_dataset(const SparseView& features, const LabelView& labels,
   if (options.model) {
     const Encoding& encoding = encoding_of(*options.model);
     data->encoding.feature_ids = ids_of_columns(kViewedFeatures, *matrix, encoding.feature_ids);
+    data->encoding.table = encoding.table;
+    if (encoding.table) data->encoding.hashing = encoding.hashing;
     if (given && given->matrix && options.model->classes.empty()) {
       given->column_ids = ids_of_columns(kViewedLabels, *given->matrix, encoding.output_ids);
     }
@@ -188,8 +194,39 @@ Dataset view_dataset(const SparseView& features, const LabelView& labels,
   return Dataset(data);
 }
 
+Dataset load_table(ArrowArrayStream* stream, const DataOptions& options) {
+  const auto open = parsing::hold_stream(kViewedTable, stream);
+  DataFiles files{PartFiles({}), PartFiles({}), PartFiles(options.sample_weights)};
+  files.data.name = kViewedTable;
+  return load_files(files, options,
+                    parsing::TableParts{kViewedTable, 1,
+                                        [&](Index, const parsing::TableHints&,
+                                            const parsing::TableUse& use) { use(*open()); }});
+}
+
+SparseView features_of(const Dataset& data) {
+  const RowSource& source = *data.contents().source;
+  if (!source.windows_fingerprint().empty())
+    refuse_file(data.contents().file,
+                "it is streamed, so its features are not in memory. Raise its memory limit.");
+  const SparseMatrix& matrix = *source.read(0, Need::kAll).features;
+  return {matrix.columns, std::span<const Index>(matrix.offsets),
+          std::span<const std::int32_t>(matrix.indices), std::span<const float>(matrix.values)};
+}
+
+Schema with_features_of(const Dataset& table, Schema outputs, std::span<const std::string> target) {
+  Encoding encoding = table.contents().encoding;
+  std::vector<std::string> names(target.size());
+  std::ranges::transform(target, names.begin(), printable);
+  if (!names.empty()) encoding.label_names = id_list_of(names);
+  outputs.features = table.columns();
+  outputs.encoding = std::make_shared<Encoding>(std::move(encoding));
+  return outputs;
+}
+
 std::vector<std::int32_t> hashed_columns(const Schema& model, std::span<const std::string> ids) {
   const Encoding& encoding = encoding_of(model);
+  if (encoding.table) refuse("this model encodes a table's rows by itself. Give it those.");
   if (encoding.hashing == Hashing::kNone)
     refuse("this model was not trained with --hash-features.");
   std::vector<std::int32_t> columns(ids.size());

@@ -12,6 +12,9 @@ Index utf8_length(std::string_view text);
 
 bool is_utf8(std::string_view text);
 
+/// Such as "1,234 rows" or "1 row".
+std::string with_count(Index count, std::string_view noun);
+
 /// A user's name for something, for a message: cut short, and in quotes unless it is plain.
 std::string shown_name(std::string_view name);
 

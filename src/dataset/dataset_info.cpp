@@ -3,11 +3,30 @@
 #include <algorithm>
 
 #include "base/errors.hpp"
+#include "sparsetrain/text.hpp"
 
 namespace sparsetrain {
 
+std::vector<std::string> Dataset::Contents::ids_of(Range some) const {
+  if (carried_ids) return carried_ids->read(some);
+  std::vector<std::string> ids;
+  for (Index row = some.begin; row_ids && row < some.end; ++row) ids.emplace_back((*row_ids)[row]);
+  return ids;
+}
+
 const LabelStats& Dataset::Contents::required_labels() const {
   if (labels) return *labels;
+  if (encoding.table) {
+    refuse_file(file,
+                "it has no column of labels{}. Name one with --target, as in --target {}, or give "
+                "their file with --labels.",
+                encoding.label_names
+                    ? fmt::format(" called {}", shown_name((*encoding.label_names)[0]))
+                    : "",
+                shell_word(std::ranges::count(fields, "label", &ColumnSummary::name) > 0
+                               ? "label"
+                               : fields.back().name));
+  }
   refuse_file(
       file, "it holds no labels. Give their file with --labels.{}",
       row_ids

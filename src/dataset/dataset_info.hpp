@@ -6,6 +6,7 @@
 #include "dataset/row_source.hpp"
 #include "dataset/task.hpp"
 #include "encoding/encoding.hpp"
+#include "io/stored_ids.hpp"
 #include "sparsetrain/dataset.hpp"
 
 namespace sparsetrain {
@@ -31,6 +32,17 @@ struct Dataset::Contents {
   Index columns_read = 0;
   bool is_for_model = false;  ///< DataOptions named one, so its labels may lack classes.
   bool allows_unknown = false;
+
+  std::vector<ColumnSummary> fields{};
+  std::shared_ptr<const StoredIds> carried_ids{};  ///< A table has these in place of `row_ids`.
+
+  // Of a log.
+  bool rows_ascend = true;                       ///< as in LogFacts
+  std::shared_ptr<const SparseMatrix> passed{};  ///< as in FileContents, unless there are none
+  std::shared_ptr<const IdList> passed_ids{};    ///< of its columns
+
+  /// Of either kind. Empty if the rows have none.
+  std::vector<std::string> ids_of(Range some) const;
 
   /// Throws an InputError if there are none.
   const LabelStats& required_labels() const;

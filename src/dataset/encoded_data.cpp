@@ -9,14 +9,13 @@
 #include "dataset/feature_matching.hpp"
 #include "dataset/landmarks.hpp"
 #include "dataset/targets.hpp"
+#include "encoding/column_maps.hpp"
+#include "sparse/entry_sets.hpp"
+#include "sparse/reorder.hpp"
 #include "sparse/row_order.hpp"
 
 namespace sparsetrain {
 namespace {
-
-std::string with_count(Index count, std::string_view noun) {
-  return fmt::format("{} {}{}", fmt::group_digits(count), noun, count == 1 ? "" : "s");
-}
 
 std::string ignored_in_words(const Ignored& ignored, const DatasetInfo& data,
                              const Schema& schema) {
@@ -80,8 +79,20 @@ EncodedData::EncodedData(Dataset data, InputSpec model, bool labelled)
       chunk.features = with_moved_columns(whole.file, *chunk.features, spec.schema.features, map,
                                           &chunk.dropped_features);
     }
+    if (const IdList* items = encoding_of(spec.schema).feature_ids.get();
+        items != nullptr && whole.passed) {
+      chunk.seen = std::make_shared<SparseMatrix>(either_of(
+          *chunk.features, *with_moved_columns(whole.file, *whole.passed, spec.schema.features,
+                                               by_id(*whole.passed_ids, *items))));
+    }
     if (labelled)
       chunk.targets = targets_for(*chunk.labels, spec.schema, spec.loss, &chunk.dropped_labels);
+    if (const float unit = encoding_of(spec.schema).target_unit; labelled && unit != 1) {
+      SparseMatrix scaled = copy_of(*chunk.targets);
+      for (float& value : scaled.values) value /= unit;
+      finish_matrix(whole.required_labels().file, scaled);
+      chunk.targets = std::make_shared<SparseMatrix>(std::move(scaled));
+    }
     // Labels that were the features stay so, which is what makes a fit split histories.
     if (are_alike && are_equal(*chunk.targets, *chunk.features)) chunk.targets = chunk.features;
     if (chunk.features && spec.normalize_rows)

@@ -2,6 +2,7 @@
 
 #include "base/errors.hpp"
 #include "encoding/column_maps.hpp"
+#include "encoding/table_encoding.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -96,7 +97,7 @@ ColumnMap id_map(const DatasetInfo& data, const IdList* known) {
                 "triplets of row,column,value, like those that trained it.",
                 shown_name((*known)[0]));
   }
-  return *ids == *known ? nullptr : by_id(*ids, *known);
+  return ids == known || *ids == *known ? nullptr : by_id(*ids, *known);
 }
 
 /// Null where the columns are the model's.
@@ -128,6 +129,12 @@ Index base_correction(std::string_view file, const Encoding& data, Index columns
 
 ColumnMap feature_map(const DatasetInfo& data, const Schema& schema) {
   const Encoding& model = encoding_of(schema);
+  const auto& table = data.encoding.table;
+  if (table != model.table && (!table || !model.table || table->columns != model.table->columns)) {
+    refuse_file(data.file,
+                "it was not encoded as the model's training data was. Load it with the model's "
+                "schema in DataOptions.");
+  }
   if (data.encoding.hashing != Hashing::kNone) {
     require_same_hashing(data, schema);
     return nullptr;

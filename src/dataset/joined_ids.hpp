@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <vector>
@@ -20,6 +21,7 @@ class JoinedIds {
   /// Nothing may be added after it.
   void sort() { places_ = ids_->sort(); }
   std::int32_t place_of(Index number) const { return places_[number]; }
+  bool came_sorted() const { return std::ranges::is_sorted(places_); }
   std::shared_ptr<const IdList> sorted() const { return ids_; }
 
  private:
@@ -36,6 +38,7 @@ class JoinedRowIds {
   void add(const IdList& ids);
 
   void sort() { ids_.sort(); }
+  bool came_sorted() const { return ids_.came_sorted(); }
   std::int32_t place_of_row(Index row) const { return ids_.place_of(numbers_[row]); }
   std::shared_ptr<const IdList> sorted() const { return ids_.sorted(); }
 

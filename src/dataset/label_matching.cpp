@@ -5,12 +5,19 @@
 
 #include "base/errors.hpp"
 #include "encoding/column_maps.hpp"
+#include "sparsetrain/text.hpp"
 
 namespace sparsetrain {
 namespace {
 
 /// Only numbers have an order that the user can be taken to have meant.
 void match_to_ordered_ids(DatasetInfo& data, const Labels& labels, std::string_view noun) {
+  if (!data.rows_ascend) {
+    refuse_file(labels.file,
+                "its {0}s have no ids, and the rows of {1} do not come in the ascending order of "
+                "theirs, so the {0}s could follow either order. Save a CSV file of id,{0}.",
+                noun, data.file);
+  }
   if (data.row_ids->size() > 1 && as_whole_numbers(*data.row_ids).empty()) {
     refuse_file(labels.file,
                 "its {0}s have no ids, but the rows of {1} have, such as {2}, so their order is "
@@ -32,8 +39,13 @@ std::vector<std::int32_t> rows_by_number(const DatasetInfo& data, const Labels& 
     refuse_file(
         labels.file,
         "it names its rows, such as {}, but the {} rows of {} have no ids. Number them from "
-        "0, or save one label for each row, in the rows' order.",
-        labels.row_name(0), rows, data.file);
+        "0, or save one label for each row, in the rows' order.{}",
+        labels.row_name(0), rows, data.file,
+        data.encoding.table ? " Or name the table's column of ids with --id."
+        : labels.rows() == data.columns
+            ? fmt::format(" The {} labels match its {} columns, so it may be transposed: save x.T.",
+                          data.columns, data.columns)
+            : "");
   }
   std::vector<std::int32_t> sources(rows, -1);
   for (std::int32_t i = 0; i < std::ssize(numbers); ++i) sources[numbers[i] - base] = i;
@@ -42,14 +54,16 @@ std::vector<std::int32_t> rows_by_number(const DatasetInfo& data, const Labels& 
 
 std::vector<std::int32_t> rows_by_id(const DatasetInfo& data, const Labels& labels) {
   std::vector<std::int32_t> sources(data.rows);
-  for (Index row = 0; row < std::ssize(sources); ++row) {
-    sources[row] = labels.row_ids->find((*data.row_ids)[row]);
+  constexpr Index kIdsAtOnce = 4096;
+  for (Index row = 0; row < data.rows;) {
+    for (const std::string& id : data.ids_of({row, std::min(row + kIdsAtOnce, data.rows)}))
+      sources[row++] = labels.row_ids->find(id);
   }
   if (std::ranges::max(sources) < 0) {
     refuse_file(labels.file,
                 "none of its row ids, such as {}, is that of a row of {}, such as {}. Put the same "
                 "ids in the first column of both.",
-                labels.row_name(0), data.file, shown_name((*data.row_ids)[0]));
+                labels.row_name(0), data.file, shown_name(data.ids_of({0, 1})[0]));
   }
   return sources;
 }
@@ -75,6 +89,8 @@ void require_one_a_row(const DatasetInfo& data, const Labels& labels, Index rows
         noun, noun);
   } else if (rows == data.columns) {
     remedy = "That many are its columns, so it may be transposed: save x.T.";
+  } else if (rows == data.rows + 1 && labels.could_be_lists) {
+    remedy += " If line 1 is a header, make it a word, such as label.";
   } else if (labels.matrix && labels.matrix->columns == data.rows) {
     remedy = "That many are the labels' columns, so they may be transposed: save y.T.";
   }
@@ -82,7 +98,18 @@ void require_one_a_row(const DatasetInfo& data, const Labels& labels, Index rows
               labels.matrix ? " row" : "", data.file, data.rows, remedy);
 }
 
+void require_id_flag(const DatasetInfo& data, const Labels& labels) {
+  const std::string& heading = labels.source.id_heading;
+  if (data.encoding.table && !data.carried_ids &&
+      std::ranges::count(data.fields, heading, &ColumnSummary::name) > 0) {
+    refuse_file(labels.file,
+                "it shares the column {} with {}. Give --id {}, to match their rows by it.",
+                shown_name(heading), data.file, shell_word(heading));
+  }
+}
+
 Index match_rows(DatasetInfo& data, Labels& labels, std::string_view noun) {
+  require_id_flag(data, labels);
   if (!labels.row_ids) {
     require_one_a_row(data, labels, labels.rows(), noun);
     if (data.row_ids) match_to_ordered_ids(data, labels, noun);
@@ -91,9 +118,11 @@ Index match_rows(DatasetInfo& data, Labels& labels, std::string_view noun) {
   if (data.row_ids && *data.row_ids == *labels.row_ids) return 0;
 
   const std::vector<std::int32_t> sources =
-      data.row_ids ? rows_by_id(data, labels) : rows_by_number(data, labels);
+      data.row_ids || data.carried_ids ? rows_by_id(data, labels) : rows_by_number(data, labels);
   const Index unmatched = std::ranges::count(sources, -1);
-  const Index left_out = labels.rows() - (std::ssize(sources) - unmatched);
+  std::vector<bool> is_used(labels.rows() + 1);
+  for (const std::int32_t row : sources) is_used[row + 1] = true;
+  const Index left_out = std::count(is_used.begin() + 1, is_used.end(), false);
   if (labels.matrix) {
     labels.matrix = std::make_shared<SparseMatrix>(take_rows(*labels.matrix, sources));
     if (unmatched > 0) {

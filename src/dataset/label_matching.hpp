@@ -14,6 +14,9 @@ namespace sparsetrain {
 void require_one_a_row(const DatasetInfo& data, const Labels& labels, Index rows,
                        std::string_view noun);
 
+/// Throws an InputError if the labels have ids that a table has too, and --id does not name them.
+void require_id_flag(const DatasetInfo& data, const Labels& labels);
+
 /// Gives the labels one row for each of the data's, by id where they have ids. Returns how many of
 /// theirs the data lacks. Throws an InputError.
 Index match_rows(DatasetInfo& data, Labels& labels, std::string_view noun);

@@ -1,66 +1,41 @@
-// From files to a data set.
-
-#include <fmt/ranges.h>
+#include "dataset/load.hpp"
 
 #include <algorithm>
 
 #include "base/errors.hpp"
 #include "dataset/label_matching.hpp"
+#include "dataset/label_names.hpp"
+#include "dataset/log_values.hpp"
+#include "dataset/reading_choice.hpp"
 #include "dataset/spill_source.hpp"
 #include "dataset/stored_parts.hpp"
 #include "io/formats.hpp"
 #include "io/label_files.hpp"
+#include "io/tables/table_reader.hpp"
 
 namespace sparsetrain {
 namespace {
-
-const Encoding& model_encoding(const DataOptions& options) {
-  static const Schema none;
-  return encoding_of(options.model ? *options.model : none);
-}
-
-// Without hashing, the model's base is applied later: an index below it is no reason to refuse.
-ReadOptions read_options_for(const DataOptions& options) {
-  if (const int base = options.index_base.value_or(0); base != 0 && base != 1) {
-    refuse("--index-base must be 0 or 1, not {}.", base);
-  }
-  if (options.hash_features < 0 || options.hash_features > kLargestDimension) {
-    refuse("--hash-features must be 1 to {}, not {}.", kLargestDimension, options.hash_features);
-  }
-  if (options.memory_limit < 0) refuse("--memory-limit must not be negative.");
-  const Encoding& model = model_encoding(options);
-  if (!options.model || model.hashing == Hashing::kNone) {
-    return {options.index_base, options.hash_features};
-  }
-  if (options.hash_features != 0 && options.hash_features != options.model->features) {
-    refuse("the model has --hash-features {}, not {}. Leave the flag out.", options.model->features,
-           options.hash_features);
-  }
-  return {options.index_base ? options.index_base : model.index_base, options.model->features};
-}
 
 /// For formats whose readers do not hash. 0 for none: a model that hashes does so itself.
 Index features_to_hash_into(const DataOptions& options) {
   return model_encoding(options).hashing == Hashing::kNone ? options.hash_features : 0;
 }
 
-/// Databases and data frames write these for no value, and each would pass for one busy user.
-void warn_of_missing_ids(DatasetInfo& data, const IdList* ids, std::string_view side) {
-  if (ids == nullptr) return;
-  std::vector<std::string_view> found;
-  for (const std::string_view marker :
-       {"NULL", "null", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "None", "\\N"}) {
-    if (ids->find(marker) >= 0) found.push_back(marker);
-  }
-  if (found.empty()) return;
-  data.warnings.push_back(
-      fmt::format("{} has {} among its {} ids, which count{} like any other. If that stands for a "
-                  "missing id, leave those lines out.",
-                  data.file, fmt::join(found, ", "), side, found.size() == 1 ? "s" : ""));
+void add_remarks(DatasetInfo& data, const std::vector<std::string>& notes,
+                 const std::vector<std::string>& warnings) {
+  data.notes.insert(data.notes.end(), notes.begin(), notes.end());
+  data.warnings.insert(data.warnings.end(), warnings.begin(), warnings.end());
 }
 
-void describe_features(DatasetInfo& data, FileContents& file, const DataOptions& options,
-                       const ReadOptions& read) {
+void describe_table(DatasetInfo& data, const parsing::TableReader& table) {
+  data.encoding = table.plan().encoding;
+  data.fields = table.plan().fields;
+  data.carried_ids = table.ids();
+  table.describe(data.notes, data.warnings);
+}
+
+void describe_matrix(DatasetInfo& data, FileContents& file, const DataOptions& options,
+                     const ReadOptions& read) {
   const bool is_libsvm = file.index_base || file.is_hashed;
   const bool guessed = is_libsvm && !read.index_base && !file.states_base && !file.is_hashed;
   Encoding& encoding = data.encoding;
@@ -69,8 +44,9 @@ void describe_features(DatasetInfo& data, FileContents& file, const DataOptions&
               .feature_ids = file.column_ids,
               .source = {is_libsvm, read.index_base.has_value(), guessed,
                          !file.states_width && !file.is_hashed, false, options.already_hashed}};
-  warn_of_missing_ids(data, file.row_ids.get(), "row");
-  warn_of_missing_ids(data, file.column_ids.get(), "column");
+  data.fields = file.reading.fields;
+  add_remarks(data, file.reading.notes, file.reading.warnings);
+  if (file.row_ids) settle_log(data, file, options, read.is_own_labels);
   const Encoding& model = model_encoding(options);
   if (const Index hashed = features_to_hash_into(options); hashed != 0 && !file.is_hashed) {
     hash_columns(data.file, file, hashed);
@@ -83,10 +59,6 @@ void describe_features(DatasetInfo& data, FileContents& file, const DataOptions&
         data.file, file.index_base.value_or(0), options.index_base ? "asked" : "it states",
         *model.index_base));
   }
-  data.format = file.format;
-  data.columns = data.columns_read = file.matrix.columns;
-  data.is_for_model = options.model.has_value();
-  data.allows_unknown = options.allow_unknown;
   data.row_ids = file.row_ids;
   if (file.cut_line > 0) data.warnings.push_back(cut_line_warning(data.file, file.cut_line));
 }
@@ -120,10 +92,17 @@ enum class LabelOrigin {
   kBeside,
 };
 
-LabelOrigin origin_of_labels(const DataFiles& files, bool has_own, bool is_dense) {
-  if (files.labels.name.empty()) return has_own ? LabelOrigin::kOwn : LabelOrigin::kNone;
-  if (!files.labels_are_data()) return LabelOrigin::kBeside;
-  return has_own ? LabelOrigin::kOwn : is_dense ? LabelOrigin::kBeside : LabelOrigin::kFeatures;
+LabelOrigin origin_of_labels(const ReadOptions& read, bool has_own, bool is_dense, bool is_table) {
+  if (!read.is_own_labels && !read.labels_name.empty()) return LabelOrigin::kBeside;
+  if (has_own) return LabelOrigin::kOwn;
+  if (!read.is_own_labels || is_table) return LabelOrigin::kNone;
+  return is_dense ? LabelOrigin::kBeside : LabelOrigin::kFeatures;
+}
+
+LabelledRows rows_to_label(const DatasetInfo& data, const DataOptions& options) {
+  return {.have_ids = data.row_ids || data.carried_ids,
+          .wants_lists = wants_multilabel(options),
+          .log = data.encoding.log};
 }
 
 Labels as_labels(const std::string& name, std::shared_ptr<const SparseMatrix> features,
@@ -142,19 +121,27 @@ void gather_in_memory(DatasetInfo& data, FileContents& file, const DataFiles& fi
   std::shared_ptr<const SparseMatrix> features =
       std::make_shared<SparseMatrix>(std::move(file.matrix));
   const std::shared_ptr<const IdList>& items = data.encoding.feature_ids;
-  const LabelledRows rows{data.rows, data.row_ids != nullptr};
+  LabelledRows rows = rows_to_label(data, options);
+  rows.count = data.rows;
   std::optional<Labels> labels;
   if (origin == LabelOrigin::kOwn) {
     labels = parts != nullptr ? parts->labels()->read_all() : std::move(file.labels);
     if (labels) labels->could_be_lists = !labels->matrix;
   } else if (origin == LabelOrigin::kFeatures) {
-    Labels same = as_labels(files.labels.name, features, 0);
+    Labels same = as_labels(files.labels.name.empty() ? data.file : files.labels.name, features, 0);
+    same.source.is_log = data.row_ids != nullptr;
     same.row_ids = data.row_ids;
     same.column_ids = items;
     labels = without_lone_column(std::move(same));
   } else if (origin == LabelOrigin::kBeside) {
     labels = parts != nullptr ? parts->labels()->read_all() : read_labels(files.labels.name, rows);
+    add_remarks(data, labels->source.notes, labels->source.warnings);
+    settle_log_of_labels(data, *labels, options);
     data.unmatched_label_rows = match_rows(data, *labels, "label");
+  }
+  if (labels && labels->could_be_lists) {
+    if (const auto lists = tag_lists_for(labels->names.get(), labels->file, options, data.notes))
+      labels = lists->split(*labels);
   }
   if (labels && wants_multilabel(options)) {
     if (std::optional<Labels> lists = as_lists(*labels)) labels = std::move(lists);
@@ -165,15 +152,18 @@ void gather_in_memory(DatasetInfo& data, FileContents& file, const DataFiles& fi
     share_items(data, features, *labels);
   }
   std::shared_ptr<const RowValues> weights;
-  if (!files.weights.name.empty()) {
-    weights = matched_weights(data, parts != nullptr ? parts->weights()->read_all()
-                                                     : read_labels(files.weights.name, rows));
+  if (parts != nullptr && parts->weights() != nullptr) {
+    weights = matched_weights(data, parts->weights()->read_all());
+  } else if (!files.weights.name.empty()) {
+    weights = matched_weights(data, read_labels(files.weights.name, {rows.count, rows.have_ids}));
+  } else if (file.weights) {
+    weights = as_weights(*file.weights);
   }
   hold_in_memory(data, std::move(features), std::move(labels), std::move(weights));
 }
 
 void leave_on_disk(DatasetInfo& data, const std::shared_ptr<const StoredParts>& parts,
-                   LabelOrigin origin) {
+                   LabelOrigin origin, const DataOptions& options) {
   data.rows = parts->rows();
   data.nonzeros = parts->nonzeros();
   for (const auto& [stored, noun] :
@@ -181,6 +171,14 @@ void leave_on_disk(DatasetInfo& data, const std::shared_ptr<const StoredParts>& 
     if (stored != nullptr) require_one_a_row(data, stored->read({0, 1}), stored->rows(), noun);
   }
   const bool features_are_labels = origin == LabelOrigin::kFeatures;
+  std::shared_ptr<const TagLists> lists;
+  if (const StoredLabels* labels = parts->labels()) {
+    Labels first = labels->read({0, 1});
+    add_remarks(data, first.source.notes, first.source.warnings);
+    require_id_flag(data, first);
+    if (auto found = tag_lists_for(labels->single_names(), labels->name(), options, data.notes))
+      lists = std::make_shared<TagLists>(std::move(*found));
+  }
   const auto read = [=, name = data.file](Range rows, Need need) {
     Chunk chunk;
     if (need == Need::kAll || features_are_labels)
@@ -190,6 +188,7 @@ void leave_on_disk(DatasetInfo& data, const std::shared_ptr<const StoredParts>& 
           features_are_labels ? without_lone_column(as_labels(name, chunk.features, rows.begin))
                               : parts->labels()->read(rows));
     }
+    if (lists) chunk.labels = std::make_shared<Labels>(lists->split(*chunk.labels));
     if (parts->weights() != nullptr) chunk.weights = as_weights(parts->weights()->read(rows));
     return chunk;
   };
@@ -210,43 +209,83 @@ void prefer_multilabel(DatasetInfo& data, const DataOptions& options) {
   }
 }
 
+parsing::TableParts parts_of_table(const PartFiles& data) {
+  std::vector<std::function<ByteSource()>> openers;
+  std::ranges::transform(data.files, std::back_inserter(openers), reopenable);
+  return {data.name, std::ssize(openers),
+          [openers](Index part, const parsing::TableHints& hints, const parsing::TableUse& use) {
+            open_table(openers[part](), hints, use);
+          }};
+}
+
 }  // namespace
 
-Dataset load_dataset(const std::filesystem::path& data, const std::filesystem::path& labels,
-                     const DataOptions& options) {
-  const ReadOptions read = read_options_for(options);
-  const DataFiles files{PartFiles(data), PartFiles(labels), PartFiles(options.sample_weights)};
-  FileContents file;
+Dataset load_files(const DataFiles& files, DataOptions options,
+                   std::optional<parsing::TableParts> in_memory) {
+  ReadOptions read = read_options_for(files, options);
+  const std::optional<DataFormat> format =
+      in_memory ? DataFormat::kTable : format_of(files.data, options);
+  read.is_libsvm = format == DataFormat::kLibsvm;
+  std::optional<parsing::TableReader> table;
+  if (format == DataFormat::kVw) options.columns.format = format;
+  if (format == DataFormat::kTable || format == DataFormat::kVw)
+    table.emplace(in_memory ? std::move(*in_memory) : parts_of_table(files.data), options);
+  const PartReader read_part = [&](Index part, const ReadOptions& how) {
+    return table ? table->read(part, how.pieces) : read_features(files.data.files[part], how);
+  };
   std::shared_ptr<StoredParts> parts;
-  try {
-    if (options.memory_limit == 0 && files.are_single()) {
-      file = read_features(data, read);
-    } else {
-      parts = std::make_shared<StoredParts>(files, read, features_to_hash_into(options), options);
-      file = parts->take_features();
-    }
-  } catch (const NotFeatures& error) {
-    if (labels.empty()) throw;
-    throw NotFeatures(
-        fmt::format("{} Check that --data and --labels are not swapped.", error.what()));
+  if (!in_memory && (options.memory_limit > 0 || !files.are_single())) {
+    parts = std::make_shared<StoredParts>(files, read_part, read,
+                                          table ? 0 : features_to_hash_into(options), options);
   }
-  const auto info = std::make_shared<DatasetInfo>(DatasetInfo{data.string()});
-  describe_features(*info, file, options, read);
+  FileContents file = parts ? FileContents{} : read_part(0, read);
+
+  const auto info = std::make_shared<DatasetInfo>(DatasetInfo{files.data.name});
+  if (table) describe_table(*info, *table);
+  if (parts) {
+    const FileContents& form = parts->features().form();
+    parts->read_beside(files, {.have_ids = form.row_ids || info->carried_ids,
+                               .wants_lists = wants_multilabel(options),
+                               .log = form.log.encoding});
+    file = parts->take_features();
+  }
+  if (!table) describe_matrix(*info, file, options, read);
+  info->format = file.format;
+  info->columns = info->columns_read = file.matrix.columns;
+  info->is_for_model = options.model.has_value();
+  info->allows_unknown = options.allow_unknown;
   if (parts) parts->describe(info->notes, info->warnings);
-  const LabelOrigin origin = origin_of_labels(
-      files, parts ? parts->has_own_labels() : file.labels.has_value(), file.is_dense);
+  const LabelOrigin origin =
+      origin_of_labels(read, parts ? parts->has_own_labels() : file.labels.has_value(),
+                       file.is_dense, table.has_value());
   if (origin == LabelOrigin::kFeatures && info->encoding.hashing != Hashing::kNone) {
     refuse_file(info->file,
                 "it is both data and labels, so its items must be both features and outputs, which "
                 "hashing would part. Leave --hash-features out.");
   }
   parts && parts->is_streamed()
-      ? leave_on_disk(*info, parts, origin)
+      ? leave_on_disk(*info, parts, origin, options)
       : gather_in_memory(*info, file, files, parts.get(), origin, options);
-  scan_labels(*info, options.task, files.weights.name);
-  if (origin == LabelOrigin::kBeside) check_for_swap(*info, file.is_dense);
+  scan_labels(*info, options.task, files.weights.name.empty() ? info->file : files.weights.name);
+  if (origin == LabelOrigin::kBeside && !table) check_for_swap(*info, file.is_dense);
+  if (info->labels && !options.skips_target)
+    add_remarks(*info, {}, doubts_about_names(*info->labels));
+  if (options.task == Task::kRegression && origin == LabelOrigin::kFeatures && info->row_ids) {
+    info->warnings.push_back(
+        fmt::format("A regression takes every pair that {} lacks as a value of 0, so its "
+                    "predictions are not ratings. To predict the value of a pair, read the file as "
+                    "a table: give --target, and --categorical for the user and the item.",
+                    info->file));
+  }
   prefer_multilabel(*info, options);
   return Dataset(info);
+}
+
+Dataset load_dataset(const std::filesystem::path& data, const std::filesystem::path& labels,
+                     const DataOptions& options) {
+  if (data.empty()) refuse("the name of the data is empty. Give a file.");
+  return load_files({PartFiles(data), PartFiles(labels), PartFiles(options.sample_weights)},
+                    options);
 }
 
 }  // namespace sparsetrain

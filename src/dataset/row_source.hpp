@@ -39,10 +39,10 @@ struct Chunk {
   std::shared_ptr<const Array<std::int32_t>> order{};  ///< the rows in use, ascending
   Dropped dropped_features{};
   Dropped dropped_labels{};
+  std::shared_ptr<const SparseMatrix> seen{};  ///< see Rows::seen; a split may replace it
 
   // Set by a split.
   std::shared_ptr<const Chunk> held_out{};
-  std::shared_ptr<const SparseMatrix> seen{};  ///< see Rows::seen
 
   Rows rows() const;
 };

@@ -6,18 +6,12 @@
 #include <numeric>
 
 #include "kernels/math/random_keys.hpp"
+#include "sparse/entry_sets.hpp"
 #include "sparse/remap.hpp"
-#include "sparse/reorder.hpp"
 #include "sparse/row_order.hpp"
 
 namespace sparsetrain {
 namespace {
-
-SparseMatrix with_offsets(const SparseMatrix& like, Array<Index> offsets) {
-  const Index count = offsets[like.rows];
-  return {like.rows, like.columns, std::move(offsets), Array<std::int32_t>(count),
-          Array<float>(count)};
-}
 
 SparseMatrix draw_from_rows(const SparseMatrix& labels, double fraction, std::uint64_t key,
                             Index first_row) {
@@ -42,39 +36,6 @@ SparseMatrix draw_from_rows(const SparseMatrix& labels, double fraction, std::ui
     }
   }
   return drawn;
-}
-
-/// The entries of `matrix` where `mask` has none.
-SparseMatrix without(const SparseMatrix& matrix, const SparseMatrix& mask) {
-  SparseMatrix rest = with_offsets(matrix, matrix.offsets.copy());
-  Index count = 0;
-  for (Index row = 0; row < matrix.rows; ++row) {
-    Range masked = mask.row(row);
-    for (Index k = matrix.offsets[row]; k < matrix.offsets[row + 1]; ++k) {
-      while (masked.size() > 0 && mask.indices[masked.begin] < matrix.indices[k]) ++masked.begin;
-      if (masked.size() > 0 && mask.indices[masked.begin] == matrix.indices[k]) continue;
-      rest.indices[count] = matrix.indices[k];
-      rest.values[count++] = matrix.values[k];
-    }
-    rest.offsets[row + 1] = count;
-  }
-  rest.indices.truncate(count);
-  rest.values.truncate(count);
-  return rest;
-}
-
-/// Has an entry wherever either has one.
-SparseMatrix either_of(const SparseMatrix& first, const SparseMatrix& second) {
-  Array<Index> offsets(first.rows + 1);
-  std::ranges::transform(first.offsets, second.offsets, offsets.begin(), std::plus());
-  SparseMatrix both = with_offsets(first, std::move(offsets));
-  for (Index row = 0; row < first.rows; ++row) {
-    std::ranges::merge(first.columns_of(row), second.columns_of(row),
-                       both.indices.data() + both.offsets[row]);
-  }
-  std::ranges::fill(both.values, 1.0F);
-  make_canonical(both);
-  return both;
 }
 
 template <class T>
@@ -131,6 +92,8 @@ Source split_histories(const RowSource& all, double fraction, std::uint64_t seed
       chunk.features = shared(without(*chunk.features, *hidden));
       seen = shared(either_of(*chunk.features, *kept));
     }
+    if (chunk.seen && chunk.seen->columns == kept->columns)
+      seen = shared(either_of(*seen, without(*chunk.seen, *hidden)));
     chunk.targets = kept;
     if (normalizes) chunk.row_scales = row_values(unit_scales(*chunk.features));
 

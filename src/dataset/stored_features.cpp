@@ -24,7 +24,16 @@ FileContents form_with(const FileContents& form, SparseMatrix matrix) {
           .states_width = form.states_width,
           .is_dense = form.is_dense,
           .states_base = form.states_base,
-          .has_hashed_columns = form.has_hashed_columns};
+          .has_hashed_columns = form.has_hashed_columns,
+          .reading = form.reading,
+          .log = form.log};
+}
+
+void add_counts(const LogFacts& part, LogFacts& all) {
+  for (const auto count :
+       {&LogFacts::entries, &LogFacts::zeros, &LogFacts::negatives, &LogFacts::without_id})
+    all.*count += part.*count;
+  all.rows_ascend = all.rows_ascend && part.rows_ascend;
 }
 
 }  // namespace
@@ -40,14 +49,19 @@ StoredFeatures::StoredFeatures(const std::string& name, const ReadOptions& optio
       base_is_given_(options.index_base || options.hash_features > 0),
       hash_features_(hash_features),
       keeps_checksum_(keeps_checksum),
-      matrix_(name) {}
+      matrix_(name),
+      passed_(name) {}
 
 void StoredFeatures::add(const std::string& part, FileContents& piece) {
   SparseMatrix& matrix = piece.matrix;
   if (!pieces_.empty()) require_same_kind(part, piece);
   if (piece.states_width && !piece.column_ids) stated_width_.add(part, matrix.columns);
   if (!piece.column_ids) hash_columns(part, piece, hash_features_);
-  if (pieces_.empty()) form_ = form_with(piece, {});
+  if (pieces_.empty()) {
+    form_ = form_with(piece, {});
+  } else {
+    add_counts(piece.log, form_.log);
+  }
   form_.states_width = form_.states_width && piece.states_width;
   form_.states_base = form_.states_base || piece.states_base;
 
@@ -61,6 +75,8 @@ void StoredFeatures::add(const std::string& part, FileContents& piece) {
     row_ids_.add(*piece.row_ids);
     const std::vector<std::int32_t> numbers = column_ids_.add(*piece.column_ids);
     for (std::int32_t& index : matrix.indices) index = numbers[index];
+    for (std::int32_t& index : piece.passed.indices) index = numbers[index];
+    passed_.append(piece.passed);
   }
   const Index first = matrix_.rows();
   pieces_.push_back({part, {first, first + matrix.rows}, matrix.columns, guessed_base});
@@ -118,6 +134,7 @@ void StoredFeatures::finish() {
     row_ids_.sort();
     column_ids_.sort();
     form_.row_ids = row_ids_.sorted();
+    form_.log.rows_ascend = form_.log.rows_ascend && row_ids_.came_sorted();
     form_.column_ids = column_ids_.sorted();
     columns = form_.column_ids->size();
   }
@@ -135,8 +152,13 @@ FileContents StoredFeatures::take() {
   if (is_spilled_) return form_with(form_, {0, form_.matrix.columns, Array<Index>(1)});
   SparseMatrix matrix = matrix_.take(form_.matrix.columns);
   if (has_ids()) {
-    for (std::int32_t& index : matrix.indices) index = column_ids_.place_of(index);
-    return form_with(form_, row_ids_.gather(name_, std::move(matrix)));
+    const auto gathered = [&](SparseMatrix stored) {
+      for (std::int32_t& index : stored.indices) index = column_ids_.place_of(index);
+      return row_ids_.gather(name_, std::move(stored));
+    };
+    FileContents contents = form_with(form_, gathered(std::move(matrix)));
+    contents.passed = gathered(passed_.take(form_.matrix.columns));
+    return contents;
   }
   for (const Piece& piece : pieces_) {
     if (shift_of(piece) == 0) continue;

@@ -30,6 +30,7 @@ class StoredFeatures {
   StoredFeatures(const std::string& name, const ReadOptions& options, Index hash_features,
                  bool keeps_checksum);
 
+  const FileContents& form() const { return form_; }
   const StoredMatrix& matrix() const { return matrix_; }
   const std::vector<Piece>& pieces() const { return pieces_; }
   bool has_ids() const { return row_ids_.rows() > 0; }
@@ -63,6 +64,7 @@ class StoredFeatures {
   bool is_spilled_ = false;
   StatedWidth stated_width_;
   StoredMatrix matrix_;
+  StoredMatrix passed_;  ///< as in FileContents
   std::vector<Piece> pieces_;
   FileContents form_;         ///< All but the matrix, of which it has the number of columns.
   std::string stating_part_;  ///< one that states the index base

@@ -15,6 +15,10 @@ void StoredLabels::note_form(const std::string& part, const Labels& piece) {
     refuse_file(part, "its rows have {}ids, unlike those of the parts before it. {}",
                 piece.row_ids ? "" : "no ", "Save all parts alike.");
   }
+  if (pieces_.empty()) source_ = piece.source;
+  if (source_.headings && piece.source.headings && *source_.headings != *piece.source.headings) {
+    refuse_file(part, "its columns are not those of the parts before it. Save all parts alike.");
+  }
   is_named_ = is_named_ || piece.names || piece.column_ids;
   if (!piece.matrix) return note_numbers(part, piece);
   if (piece.states_width && !piece.column_ids) stated_width_.add(part, piece.matrix->columns);
@@ -93,9 +97,8 @@ void StoredLabels::spill() {
 void StoredLabels::finish(bool as_lists) {
   if (has_row_ids()) row_ids_.sort();
   // An id that occurs again has several labels.
-  const bool ids_repeat = has_row_ids() && row_ids_.sorted()->size() < rows();
   const bool has_numbers = numbers_.size() > 0;
-  if (has_numbers && ids_repeat) is_matrix_ = is_named_ = true;
+  if (has_numbers && ids_repeat()) is_matrix_ = is_named_ = true;
   const bool can_be_lists = could_be_lists_ && (is_named_ || no_list_part_.empty());
   if (has_numbers && is_matrix_ && !can_be_lists) {
     refuse_file(no_list_part_,
@@ -106,7 +109,7 @@ void StoredLabels::finish(bool as_lists) {
   is_matrix_ = is_matrix_ || (as_lists && can_be_lists);
   if (is_matrix_ && matrix_part_.empty()) {
     saved_sparse_ = true;
-    states_width_ = ids_repeat;
+    states_width_ = ids_repeat();
   }
   if (!is_named_) return;
   name_the_rest();
@@ -201,14 +204,16 @@ Labels StoredLabels::read(Range rows) const {
             .saved_sparse = saved_sparse_,
             .states_width = states_width_,
             .column_ids = names,
-            .place_of_row = places_from(rows.begin)};
+            .place_of_row = places_from(rows.begin),
+            .source = source_};
   }
   Labels labels{.file = name_,
                 .numbers = Array<long double>(rows.size()),
                 .names = names,
                 .first_unlabelled = first_unlabelled_,
                 .could_be_lists = could_be_lists_,
-                .place_of_row = places_from(rows.begin)};
+                .place_of_row = places_from(rows.begin),
+                .source = source_};
   long double* next = labels.numbers.data();
   for_each_slice(rows, [&](const Piece& piece, Range stored) {
     next = std::ranges::copy(numbers_of(piece, stored), next).out;

@@ -23,6 +23,11 @@ class StoredLabels {
   Index bytes() const { return bytes_of<long double>(numbers_.size()) + matrix_.bytes(); }
   bool has_row_ids() const { return row_ids_.rows() > 0; }
 
+  /// The names of single labels, even if they have become lists. Null for any others.
+  const IdList* single_names() const {
+    return is_named_ && matrix_part_.empty() && !ids_repeat() ? names_.sorted().get() : nullptr;
+  }
+
   /// Throws an InputError if they cannot go with the others.
   void add(const std::string& part, Labels piece);
   void spill();
@@ -49,6 +54,7 @@ class StoredLabels {
     Range rows;
   };
 
+  bool ids_repeat() const { return has_row_ids() && row_ids_.sorted()->size() < rows(); }
   std::function<std::string(Index)> places_from(Index first_row) const;
   void note_form(const std::string& part, const Labels& piece);
   void note_numbers(const std::string& part, const Labels& piece);
@@ -69,6 +75,7 @@ class StoredLabels {
   std::vector<Piece> pieces_;
   std::shared_ptr<std::vector<Part>> parts_ = std::make_shared<std::vector<Part>>();
   StatedWidth stated_width_;
+  Labels::Source source_;  ///< of the first piece
   std::map<long double, std::string> spellings_;
   std::string two_spellings_;  ///< in words, where a number has them
   JoinedIds names_;

@@ -27,18 +27,6 @@ void read_unless_empty(const std::filesystem::path& part, const std::function<vo
   }
 }
 
-/// A small part's rows may have labels alone, which would not show its format.
-bool seem_to_be_libsvm(const PartFiles& data) {
-  constexpr int kLooks = 8;
-  int looks = 0;
-  for (const std::filesystem::path& part : data.files) {
-    if (size_of_part(part) <= 0) continue;
-    if (holds_libsvm(part)) return true;
-    if (++looks == kLooks) break;
-  }
-  return false;
-}
-
 Labels no_labels(const std::string& part, Index rows) {
   Labels labels{.file = part, .numbers = Array<long double>(rows), .could_be_lists = true};
   std::ranges::fill(labels.numbers, NAN);
@@ -70,8 +58,8 @@ constexpr Index kTrainingBytesARow = 32;
 
 }  // namespace
 
-StoredParts::StoredParts(const DataFiles& files, const ReadOptions& read, Index hash_features,
-                         const DataOptions& options)
+StoredParts::StoredParts(const DataFiles& files, const PartReader& read_part,
+                         const ReadOptions& read, Index hash_features, const DataOptions& options)
     : name_(files.data.name),
       limit_(options.memory_limit),
       features_(name_, read, hash_features, limit_ > 0) {
@@ -80,23 +68,26 @@ StoredParts::StoredParts(const DataFiles& files, const ReadOptions& read, Index 
     std::string gaps = parts == &files.labels && labels_are_data ? "" : parts->gaps_warning();
     if (!gaps.empty()) warnings_.push_back(std::move(gaps));
   }
-  read_data(files.data, read, files.labels.files.empty() || labels_are_data);
+  read_data(files, read_part, read);
   features_.finish();
   if (!has_own_labels_) labels_.reset();
-  if (!labels_ && !files.labels.files.empty() && (!labels_are_data || is_dense_)) {
-    read_beside(files.labels, labels_.emplace(files.labels.name), "label");
+}
+
+void StoredParts::read_beside(const DataFiles& files, const LabelledRows& labelled) {
+  if (!labels_ && !files.labels.files.empty() && (!files.labels_are_data() || is_dense_)) {
+    read_beside(files.labels, labelled, labels_.emplace(files.labels.name), "label");
   }
   if (!files.weights.files.empty()) {
-    auto& weights = weights_.emplace(files.weights.name);
-    read_beside(files.weights, weights, "weight");
-    weights.finish(false);
+    read_beside(files.weights, {.have_ids = labelled.have_ids},
+                weights_.emplace(files.weights.name), "weight");
   }
+  if (weights_) weights_->finish(false);
   if (rows() > kLargestDimension && !is_streamed_) {
     refuse_file(name_,
                 "it has {} rows, and memory can hold {}. Stream it with a --memory-limit {}.",
                 rows(), kLargestDimension, "below " + readable_bytes(static_cast<double>(bytes())));
   }
-  if (labels_) labels_->finish(is_streamed_ && wants_multilabel(options));
+  if (labels_) labels_->finish(is_streamed_ && labelled.wants_lists);
 }
 
 void StoredParts::describe(std::vector<std::string>& notes,
@@ -122,8 +113,9 @@ Index StoredParts::piece_bytes() const {
   return limit_ == 0 ? kMost : std::clamp<Index>(limit_ / 16, 1, kMost);
 }
 
-void StoredParts::read_data(const PartFiles& data, ReadOptions read, bool keeps_labels) {
-  read.is_libsvm = !data.is_one_file() && seem_to_be_libsvm(data);
+void StoredParts::read_data(const DataFiles& files, const PartReader& read_part, ReadOptions read) {
+  const PartFiles& data = files.data;
+  const bool keeps_labels = files.labels.files.empty() || files.labels_are_data();
   std::string part_with_spaces;
   bool has_lists = false;
   Index cut_parts = 0;
@@ -131,7 +123,9 @@ void StoredParts::read_data(const PartFiles& data, ReadOptions read, bool keeps_
     const std::string part = path.string();
     const Index rows_before = rows();
     const auto take = [&](FileContents piece) {
-      if (piece.index_base && keeps_labels && !labels_) labels_.emplace(name_);
+      if ((piece.index_base || piece.labels) && keeps_labels && !labels_) labels_.emplace(name_);
+      if (piece.weights && files.weights.files.empty())
+        (weights_ ? *weights_ : weights_.emplace(name_)).add(part, std::move(*piece.weights));
       spill_if_full(part, bytes_held_by(piece.matrix));
       features_.add(part, piece);
       is_dense_ = piece.is_dense;
@@ -149,7 +143,7 @@ void StoredParts::read_data(const PartFiles& data, ReadOptions read, bool keeps_
       spill_if_full(part, 0);
     };
     read.pieces = {piece_bytes(), take};
-    read_unless_empty(path, [&] { take(read_features(path, read)); });
+    read_unless_empty(path, [&] { take(read_part(std::ssize(rows_of_parts_), read)); });
     rows_of_parts_.emplace_back(part, rows() - rows_before);
     if (limit_ == 0) require_room_for_all(data, std::ssize(rows_of_parts_));
   }
@@ -162,13 +156,14 @@ void StoredParts::read_data(const PartFiles& data, ReadOptions read, bool keeps_
   if (rows() == 0) refuse_file(name_, "it has no rows. Check the path, or save it again.");
 }
 
-void StoredParts::read_beside(const PartFiles& parts, StoredLabels& store, std::string_view noun) {
+void StoredParts::read_beside(const PartFiles& parts, LabelledRows labelled, StoredLabels& store,
+                              std::string_view noun) {
   const bool in_pairs = parts.files.size() == rows_of_parts_.size() && !features_.has_ids();
   for (Index i = 0; i < std::ssize(parts.files); ++i) {
     const std::string part = parts.files[i].string();
     const Index rows_before = store.rows();
     const auto take = [&](Labels piece) {
-      if (piece.row_ids && !features_.has_ids() && store.rows() > 0 && !store.has_row_ids() &&
+      if (piece.row_ids && !labelled.have_ids && store.rows() > 0 && !store.has_row_ids() &&
           number_on_from(*piece.row_ids, store.rows())) {
         piece.row_ids.reset();
       }
@@ -176,7 +171,6 @@ void StoredParts::read_beside(const PartFiles& parts, StoredLabels& store, std::
       store.add(part, std::move(piece));
       spill_if_full(part, 0);
     };
-    LabelledRows labelled{.have_ids = features_.has_ids()};
     if (in_pairs) labelled.count = rows_of_parts_[i].second;
     if (parts.files.size() == 1) labelled.count = rows();
     read_unless_empty(part, [&] { take(read_labels(part, labelled, {piece_bytes(), take})); });

@@ -14,14 +14,20 @@
 
 namespace sparsetrain {
 
+/// Reads the features of a data set's part with this number.
+using PartReader = std::function<FileContents(Index part, const ReadOptions&)>;
+
 /// A data set's files, each read once. They are joined in memory if they fit the limit. Otherwise
 /// they are kept on disk in the form that they have in memory, and are streamed from there. So no
 /// epoch parses text, rows can be read in any order, and a part may change without harm.
 class StoredParts {
  public:
   /// `hash_features` is for StoredFeatures. Throws an InputError.
-  StoredParts(const DataFiles& files, const ReadOptions& read, Index hash_features,
-              const DataOptions& options);
+  StoredParts(const DataFiles& files, const PartReader& read_part, const ReadOptions& read,
+              Index hash_features, const DataOptions& options);
+
+  /// Reads any files of labels and weights. `rows` has all but their count.
+  void read_beside(const DataFiles& files, const LabelledRows& rows);
 
   bool is_streamed() const { return is_streamed_; }
   Index memory_limit() const { return limit_; }
@@ -47,8 +53,9 @@ class StoredParts {
 
  private:
   Index bytes() const;  ///< in training
-  void read_data(const PartFiles& data, ReadOptions read, bool keeps_labels);
-  void read_beside(const PartFiles& parts, StoredLabels& store, std::string_view noun);
+  void read_data(const DataFiles& files, const PartReader& read_part, ReadOptions read);
+  void read_beside(const PartFiles& parts, LabelledRows labelled, StoredLabels& store,
+                   std::string_view noun);
   void require_room_for_all(const PartFiles& data, Index parts_read) const;
   void spill_if_full(const std::string& part, Index piece_bytes);
   void spill();

@@ -57,8 +57,13 @@ Targets from_class_numbers(const Labels& labels, const Schema& schema) {
   const std::vector<long double> distinct = distinct_numbers(labels);
   std::vector<std::int32_t> positions;
   positions.reserve(distinct.size());
+  // Classes that are named after one-hot columns may be given by position too.
+  const bool have_positions = !labels.names && classes_are_headings(encoding_of(schema), classes);
   for (const long double number : distinct) {
-    positions.push_back(known.find(class_name(labels.names.get(), number)));
+    const std::int32_t named = known.find(class_name(labels.names.get(), number));
+    const bool is_position =
+        have_positions && is_column_number(number) && number < std::ssize(classes);
+    positions.push_back(named < 0 && is_position ? static_cast<std::int32_t>(number) : named);
   }
   return one_target_a_row(labels.rows(), binary ? 1 : std::ssize(classes), [&](Index row) {
     const long double number = labels.numbers[row];
@@ -69,24 +74,26 @@ Targets from_class_numbers(const Labels& labels, const Schema& schema) {
   });
 }
 
-/// Columns with ids, and lists, name their classes.
+/// Columns with ids or headings, and lists, name their classes.
 Targets by_class_name(const Labels& labels, const std::vector<std::string>& classes) {
+  const IdList* names = (labels.column_ids ? labels.column_ids : labels.source.headings).get();
   const SparseMatrix& matrix = *labels.matrix;
   const ClassPositions known(classes);
-  const ColumnMap map = [&](std::int32_t column) {
-    return known.find(column_id(labels.column_ids.get(), column));
-  };
+  const ColumnMap map = [&](std::int32_t column) { return known.find(column_id(names, column)); };
   for (Index row = 0; row < matrix.rows; ++row) {
     for (const std::int32_t column : matrix.columns_of(row)) {
-      if (map(column) < 0)
-        refuse_class(labels, row, column_id(labels.column_ids.get(), column), classes);
+      if (map(column) < 0) refuse_class(labels, row, column_id(names, column), classes);
     }
   }
   return with_moved_columns(labels.file, matrix, std::ssize(classes), map);
 }
 
 Targets from_class_columns(const Labels& labels, const Schema& schema) {
-  Targets targets = labels.column_ids || !labels.states_width
+  const IdList* headings = labels.source.headings.get();
+  const bool heads_classes =
+      headings != nullptr &&
+      std::ranges::any_of(schema.classes, [&](auto& name) { return headings->find(name) >= 0; });
+  Targets targets = labels.column_ids || !labels.states_width || heads_classes
                         ? by_class_name(labels, schema.classes)
                         : labels.matrix;
   const SparseMatrix& matrix = *targets;
@@ -115,15 +122,32 @@ void require_label_range(const Labels& labels, Loss loss) {
     for (Index k = matrix.offsets[row]; k < matrix.offsets[row + 1]; ++k) {
       const float value = matrix.values[k];
       if (value >= 0 && (value <= 1 || loss != Loss::kSigmoid)) continue;
-      refuse_file(labels.file, "the label at row {}, column {} is {}, but {}. Save y > 0, or {}.",
+      refuse_file(labels.file, "the label at row {}, column {} is {}{}, but {}. {}, or {}.",
                   labels.row_name(row),
                   shown_name(column_id(labels.column_ids.get(), matrix.indices[k])), value,
+                  labels.source.is_log ? " with any repeats of the pair" : "",
                   value < 0 ? "no label can be negative" : "the sigmoid loss takes 0 to 1",
-                  value < 0 ? "train with --task regression"
-                            : "train with --loss multinomial for counts or --task regression for "
-                              "ratings");
+                  labels.source.is_log ? "Give --value none" : "Save y > 0",
+                  value < 0 ? "train with --task regression" : "train with --loss multinomial");
     }
   }
+}
+
+/// Null unless the labels and the model have headings in common. Others go by position.
+ColumnMap heading_map(const Labels& labels, const Schema& schema) {
+  const IdList* headings = labels.source.headings.get();
+  const IdList* known = output_names_of(encoding_of(schema), schema.label_columns).get();
+  if (headings == nullptr || known == nullptr || *headings == *known ||
+      count_known(*known, *headings) == 0)
+    return nullptr;
+  for (Index i = 0; i < known->size(); ++i) {
+    if (headings->find((*known)[i]) >= 0) continue;
+    refuse_file(labels.file,
+                "it has no column {}, for which the model has an output. Name the columns as in "
+                "the training data.",
+                shown_name((*known)[i]));
+  }
+  return by_id(*headings, *known);
 }
 
 /// Null where the labels' columns are to be the outputs as they are.
@@ -131,6 +155,9 @@ ColumnMap output_map(const Labels& labels, const Schema& schema) {
   const IdList* ids = labels.column_ids.get();
   const IdList* known = encoding_of(schema).output_ids.get();
   if (ids != nullptr && known != nullptr) return *ids == *known ? nullptr : by_id(*ids, *known);
+  if (known != nullptr && !labels.states_width) {
+    return [known](std::int32_t column) { return known->find(std::to_string(column)); };
+  }
   if (known != nullptr) {
     refuse_file(labels.file,
                 "its labels have no ids, but the model knows its outputs by id, such as {}. Give "
@@ -142,6 +169,7 @@ ColumnMap output_map(const Labels& labels, const Schema& schema) {
                 "its labels have ids, but the model knows its outputs by position. Save a matrix "
                 "with the columns of the training data's labels.");
   }
+  if (ColumnMap map = heading_map(labels, schema)) return map;
   if (!labels.matrix || labels.states_width || labels.matrix->columns == schema.label_columns) {
     return nullptr;
   }
@@ -168,6 +196,11 @@ Targets targets_for(const Labels& labels, const Schema& schema, Loss loss, Dropp
                 "columns of the training data's.",
                 columns, columns == 1 ? "" : "s", schema.label_columns,
                 schema.label_columns == 1 ? "" : "s");
+  }
+  if (multilabel && loss == Loss::kSigmoid && labels.source.counts_lines) {
+    auto ones = std::make_shared<SparseMatrix>(copy_of(*labels.matrix));
+    std::ranges::fill(ones->values, 1.0F);
+    return map ? with_moved_columns(labels.file, *ones, schema.label_columns, map, dropped) : ones;
   }
   if (multilabel) require_label_range(labels, loss);
   if (!map) return labels.matrix ? labels.matrix : from_amounts(labels);

@@ -32,6 +32,15 @@ TaskChoice infer_from_numbers(const LabelStats& labels) {
                         "multiclass takes them as classes.",
                         span)};
   }
+  // Classes that are this many are numbered closely.
+  constexpr Index kMostScatteredClasses = 100;
+  if (distinct > kMostScatteredClasses &&
+      labels.greatest - labels.least > 4 * static_cast<long double>(distinct)) {
+    return {Task::kRegression,
+            fmt::format("The whole numbers {} are many and scattered, so they were taken as "
+                        "amounts; --task multiclass takes them as classes.",
+                        span)};
+  }
   return {Task::kMulticlass, fmt::format("The whole numbers {} were taken as classes; --task "
                                          "regression takes them as ratings or amounts.",
                                          span)};
@@ -75,7 +84,7 @@ std::vector<std::string> classes_of(const LabelStats& labels, const TaskChoice& 
   std::vector<std::string> classes;
   classes.reserve(labels.columns + labels.distinct.size());
   for (Index column = 0; column < labels.columns; ++column)
-    classes.push_back(column_id(labels.column_ids.get(), column));
+    classes.push_back(labels.column_name(column));
   for (const long double number : labels.distinct)
     classes.push_back(class_name(labels.names.get(), number));
   return classes;
@@ -84,6 +93,8 @@ std::vector<std::string> classes_of(const LabelStats& labels, const TaskChoice& 
 void add_numbers(LabelStats& stats, const Labels& labels, std::optional<Task> forced) {
   for (const long double number : labels.numbers) {
     if (std::isnan(number)) continue;
+    stats.sum += number;
+    stats.squares += number * number;
     if (stats.distinct.empty()) stats.distinct = {stats.least = stats.greatest = number};
     stats.least = std::min(stats.least, number);
     stats.greatest = std::max(stats.greatest, number);
@@ -133,18 +144,24 @@ void LabelStats::add(const Labels& labels, std::optional<Task> forced) {
   states_width = labels.states_width;
   names = labels.names;
   column_ids = labels.column_ids;
+  headings = labels.source.headings;
   rows += labels.rows();
   if (missing_label.empty()) missing_label = missing_label_message(labels);
   if (!labels.matrix) return add_numbers(*this, labels, forced);
+  for (const long double value : labels.matrix->values) {
+    sum += value;
+    squares += value * value;
+  }
   if (const std::optional<Index> row = MatrixStats::add(*labels.matrix)) {
     improper_row = labels.row_name(*row);
     improper_entries = labels.matrix->row(*row).size();
   }
 }
 
-bool wants_multilabel(const DataOptions& options) {
-  return options.task.value_or(options.model ? options.model->task : Task::kBinary) ==
-         Task::kMultilabel;
+double LabelStats::spread() const {
+  const long double count = static_cast<long double>(rows) * std::max<Index>(columns, 1);
+  return static_cast<double>(
+      std::sqrt(std::max(squares / count - sum * sum / count / count, 0.0L)));
 }
 
 TaskChoice choose_task(const LabelStats& labels, std::optional<Task> forced) {

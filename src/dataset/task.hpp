@@ -36,11 +36,17 @@ struct LabelStats : MatrixStats {
   bool states_width = true;
   std::shared_ptr<const IdList> names{};
   std::shared_ptr<const IdList> column_ids{};
+  std::shared_ptr<const IdList> headings{};
 
   Index rows = 0;
   std::string missing_label{};  ///< see missing_label_message()
   std::string improper_row{};   ///< the first one's name
   Index improper_entries = 0;   ///< of that row
+
+  // Of all their numbers, zeros included.
+  long double sum = 0;
+  long double squares = 0;
+  double spread() const;  ///< their standard deviation
 
   // Of one label a row.
   bool all_whole = true;
@@ -48,6 +54,10 @@ struct LabelStats : MatrixStats {
   long double greatest = 0;
   std::vector<long double> distinct{};  ///< ascending; only some once they `are_amounts`
   bool are_amounts = false;
+
+  std::string column_name(Index column) const {
+    return column_id((column_ids ? column_ids : headings).get(), column);
+  }
 };
 
 struct TaskChoice {
@@ -55,9 +65,6 @@ struct TaskChoice {
   std::string reason{};  ///< Where another task is conceivable: why this one, and how to change it.
   bool forced = false;
 };
-
-/// Whether the user asks for a multi-label task, or else the model has one.
-bool wants_multilabel(const DataOptions& options);
 
 TaskChoice choose_task(const LabelStats& labels, std::optional<Task> forced);
 

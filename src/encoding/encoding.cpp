@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "encoding/id_list.hpp"
+#include "encoding/table_encoding.hpp"
 
 namespace sparsetrain {
 
@@ -15,6 +15,17 @@ bool Landmarks::are_possible(Index feature_count) const {
   };
   return rows > 0 && features.size() == counts.size() && all_within(features, -1, feature_count) &&
          all_within(counts, 0, rows);
+}
+
+const std::shared_ptr<const IdList>& output_names_of(const Encoding& encoding, Index outputs) {
+  const bool has_headings =
+      encoding.label_names && outputs > 1 && encoding.label_names->size() == outputs;
+  return has_headings && !encoding.output_ids ? encoding.label_names : encoding.output_ids;
+}
+
+bool classes_are_headings(const Encoding& encoding, const std::vector<std::string>& classes) {
+  return classes.size() > 1 && encoding.label_names &&
+         encoding.label_names->size() == std::ssize(classes);
 }
 
 const Encoding& encoding_of(const Schema& schema) {
@@ -49,9 +60,24 @@ bool names_items_alike(const Encoding& encoding, const std::vector<std::string>&
       classes, [&](const std::string& name) { return name == (*encoding.feature_ids)[item++]; });
 }
 
+std::vector<ColumnSummary> Schema::fields() const {
+  const Encoding& known = encoding_of(*this);
+  std::vector<ColumnSummary> fields{
+      {known.log.user, "user"}, {known.log.item, "item"}, {known.log.value, "value"}};
+  if (const auto& table = known.table) {
+    for (const TableColumn& column : table->columns)
+      fields.push_back({column.name, std::string(name_of(column.kind, kColumnKindNames))});
+    fields.push_back({table->id, "id"});
+  }
+  for (Index i = 0; known.label_names && i < known.label_names->size(); ++i)
+    fields.push_back({std::string((*known.label_names)[i]), "target"});
+  std::erase_if(fields, [](const ColumnSummary& field) { return field.name.empty(); });
+  return fields;
+}
+
 std::string Schema::output_name(Index output) const {
   if (!classes.empty()) return classes.at(task == Task::kBinary ? 1 : output);
-  const IdList* ids = encoding_of(*this).output_ids.get();
+  const IdList* ids = output_names_of(encoding_of(*this), label_columns).get();
   return ids != nullptr && output >= 0 && output < ids->size() ? std::string((*ids)[output])
                                                                : std::to_string(output);
 }

@@ -11,6 +11,7 @@
 namespace sparsetrain {
 
 class IdList;
+struct TableEncoding;
 
 /// What --hash-features folded.
 enum class Hashing {
@@ -31,6 +32,19 @@ struct Landmarks {
   bool operator==(const Landmarks&) const = default;
 };
 
+/// How a log was read, where the user or its values decided that.
+struct LogEncoding {
+  // As ColumnOptions has them. Empty where the header or the order told.
+  std::string user{};
+  std::string item{};
+  std::string value{};
+  bool is_lists = false;
+  bool is_binary = false;      ///< --value none: each pair is 1, however often it occurs.
+  bool positive_only = false;  ///< A pair whose sum is 0 or less counts as seen, and no more.
+
+  bool operator==(const LogEncoding&) const = default;
+};
+
 /// How a file's columns became features and outputs. A model remembers that of its training data.
 struct Encoding {
   /// The LIBSVM index of column 0. Under hashing it is never guessed, and empty counts as 0.
@@ -44,6 +58,14 @@ struct Encoding {
   std::shared_ptr<const IdList> feature_ids{};
   std::shared_ptr<const IdList> output_ids{};  ///< never for a task with classes
 
+  std::shared_ptr<const TableEncoding> table{};  ///< Null unless the features are a table's.
+  LogEncoding log{};
+  std::shared_ptr<const IdList> label_names{};  ///< the headings of the labels' columns, if any
+
+  /// A power of 2, by which a regression's targets are divided. The last layer gives them in that
+  /// unit everywhere but in a model file, where it gives the user's own.
+  float target_unit = 1;
+
   /// What a data set's files left open. A model keeps none of it.
   struct Source {
     bool is_libsvm = false;
@@ -51,7 +73,8 @@ struct Encoding {
     bool guessed_base = false;   ///< Neither the user nor the file gave it.
     bool open_features = false;  ///< The largest index alone set their number.
     bool open_outputs = false;
-    bool is_already_hashed = false;  ///< The user says that its columns are a model's features.
+    bool is_already_hashed = false;    ///< The user says that its columns are a model's features.
+    bool prefers_multinomial = false;  ///< It is a log, and its own labels.
 
     bool operator==(const Source&) const = default;
   } source{};
@@ -66,6 +89,12 @@ struct InputSpec {
   Loss loss = Loss::kSoftmax;
   bool normalize_rows = false;
 };
+
+/// The ids or headings of a model's `outputs`, unless they are classes. Null for none.
+const std::shared_ptr<const IdList>& output_names_of(const Encoding& encoding, Index outputs);
+
+/// Whether the classes are named after the columns of one-hot labels.
+bool classes_are_headings(const Encoding& encoding, const std::vector<std::string>& classes);
 
 /// One that changes nothing, if the schema has none.
 const Encoding& encoding_of(const Schema& schema);

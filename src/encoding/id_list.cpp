@@ -188,12 +188,24 @@ std::vector<std::int32_t> IdList::sort() {
   return moved_to;
 }
 
+std::shared_ptr<const IdList> id_list_of(std::span<const std::string> names) {
+  if (names.empty()) return nullptr;
+  auto list = std::make_shared<IdList>();
+  for (const std::string& name : names) list->add(name);
+  return list;
+}
+
 std::string_view plain_id(std::string_view id) {
   if (!id.ends_with('0')) return id;
   const std::size_t point = id.find_last_not_of('0');
   if (point == std::string_view::npos || id[point] != '.') return id;
   const std::string_view whole = id.substr(0, point);
   return whole_number_of(whole.substr(whole.starts_with('-') ? 1 : 0)) ? whole : id;
+}
+
+bool is_missing_id(std::string_view id) {
+  return id.empty() ||
+         (id.size() <= 4 && id.back() > '9' && std::ranges::count(kMissingIds, id) > 0);
 }
 
 std::optional<std::uint64_t> whole_number_of(std::string_view id) {

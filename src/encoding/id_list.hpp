@@ -1,7 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -59,9 +62,17 @@ class IdList {
   std::vector<std::int32_t> slots_;  ///< an open-addressed table of positions
 };
 
+/// Null for no names.
+std::shared_ptr<const IdList> id_list_of(std::span<const std::string> names);
+
 /// 520 for 520.0, which is how a data frame writes whole numbers once their column has a gap. Any
 /// other id stays as it is.
 std::string_view plain_id(std::string_view id);
+
+/// Empty, or what a database or a data frame writes for no value, such as NULL.
+bool is_missing_id(std::string_view id);
+inline constexpr std::array<std::string_view, 10> kMissingIds{"NULL", "null", "NA",  "N/A",  "#N/A",
+                                                              "<NA>", "NaN",  "nan", "None", "\\N"};
 
 /// The number that an id spells, from 0 to 2^64 - 1, with no sign or leading zero.
 std::optional<std::uint64_t> whole_number_of(std::string_view id);

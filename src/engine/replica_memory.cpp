@@ -40,7 +40,8 @@ ReplicaMemory::ReplicaMemory(Backend* backend, bool fuses_dense_updates, const N
                              const std::optional<TrainConfig>& training, Shard shard,
                              Placement placement, Precision precision)
     : backend_(backend), network_(network), training_(training) {
-  view_.objective = {.loss = network.loss, .huber_delta = network.huber_delta};
+  view_.objective = {.loss = network.loss,
+                     .huber_delta = network.huber_delta / network.encoding.target_unit};
   view_.precision = precision;
   if (training) {
     view_.objective.smoothing = training->objective.label_smoothing;

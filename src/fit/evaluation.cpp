@@ -14,11 +14,11 @@ namespace {
 class RowMetrics {
  public:
   RowMetrics(std::vector<Metrics::Metric> metrics, Index longest_list, const Network& network,
-             bool excludes_features, const Interrupt& interrupt)
+             bool excludes_seen, const Interrupt& interrupt)
       : metrics_(std::move(metrics)),
         top_k_(std::min(longest_list, network.outputs())),
         network_(network),
-        excludes_features_(excludes_features),
+        excludes_seen_(excludes_seen),
         interrupt_(interrupt),
         sums_(metrics_.size()),
         counted_(metrics_.size()) {
@@ -55,7 +55,7 @@ class RowMetrics {
     parts_ = Array<double>(std::ssize(rows_) * std::ssize(metrics_));
     if (auc_) auc_->turn_to(*examples_.targets, rows_);
     const Query query{.top_k = top_k_,
-                      .excluded = excludes_features_ ? examples_.features : rows.seen,
+                      .excluded = excludes_seen_ ? rows.seen_items() : nullptr,
                       .sums = std::ranges::min(metrics_, {}, &Metrics::Metric::k).k == 0,
                       .visit = [this](const ScoredRows& scored) { look(scored); }};
     const LossStats stats = engine.evaluate(examples_, rows_, query, interrupt_);
@@ -138,7 +138,7 @@ class RowMetrics {
   std::vector<Metrics::Metric> metrics_;
   Index top_k_;
   const Network& network_;
-  bool excludes_features_;
+  bool excludes_seen_;
   const Interrupt& interrupt_;
   std::vector<double> sums_;  ///< for each metric, of the rows that count
   std::vector<double> counted_;
@@ -156,7 +156,7 @@ class RowMetrics {
 }  // namespace
 
 Scores evaluate_rows(DataParallelEngine& engine, const RowSource& rows, const Metrics& metrics,
-                     bool excludes_features, const Interrupt& interrupt) {
+                     bool excludes_seen, const Interrupt& interrupt) {
   if (metrics.beyond_stats().empty()) {
     LossStats stats;
     rows.for_each_window([&](const Rows& some) {
@@ -165,8 +165,8 @@ Scores evaluate_rows(DataParallelEngine& engine, const RowSource& rows, const Me
     return metrics.of(stats);
   }
   std::map<std::string, double> found;
-  RowMetrics scorer(metrics.beyond_stats(), metrics.longest_list(), engine.network(),
-                    excludes_features, interrupt);
+  RowMetrics scorer(metrics.beyond_stats(), metrics.longest_list(), engine.network(), excludes_seen,
+                    interrupt);
   Scores scores = metrics.of(scorer.run(engine, rows, found));
   scores.metrics.merge(found);
   return scores;

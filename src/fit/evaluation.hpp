@@ -6,9 +6,9 @@
 
 namespace sparsetrain {
 
-/// The loss and all metrics. Rankings leave out what a row has seen or, with `excludes_features`,
-/// its features. Throws Interrupted.
+/// The loss and all metrics. With `excludes_seen`, rankings leave out Rows::seen_items(). Throws
+/// Interrupted.
 Scores evaluate_rows(DataParallelEngine& engine, const RowSource& rows, const Metrics& metrics,
-                     bool excludes_features, const Interrupt& interrupt = nullptr);
+                     bool excludes_seen, const Interrupt& interrupt = nullptr);
 
 }  // namespace sparsetrain

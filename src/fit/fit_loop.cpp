@@ -157,8 +157,8 @@ class FitLoop {
   std::optional<Scores> run_validation(const Interrupt& interrupt) {
     if (!task_.rows.validation) return std::nullopt;
     Scores scores = evaluate_rows(engine_, *task_.rows.validation, task_.metrics,
-                                  task_.excludes_seen, interrupt);
-    scores.loss += engine_.penalty();
+                                  task_.excludes_seen || task_.rows.holds_out_history, interrupt);
+    scores.loss += task_.metrics.loss_unit() * engine_.penalty();
     if (!std::isfinite(scores.loss)) throw Divergence{"the validation loss", position_.steps};
     if (options_.validate_every > 0) {
       position_.validations.push_back({scores, epoch_of(position_.steps), position_.steps});

@@ -58,7 +58,7 @@ FitTask::FitTask(FitRows given_rows, const FitOptions& given_options, const Netw
                  const OptimizerOptions& optimizer)
     : rows(std::move(given_rows)),
       options(given_options),
-      metrics(options.metrics, network.task, network.loss),
+      metrics(options.metrics, network.task, network.loss, network.encoding.target_unit),
       excludes_seen(options.exclude_seen && !rows.holds_out_history),
       steps_an_epoch_(divide_up(rows.training->rows(), rows.sample.batch_size)) {
   if (excludes_seen) require_items_in_and_out(network);
@@ -72,7 +72,7 @@ FitTask::FitTask(FitRows given_rows, const FitOptions& given_options, const Netw
     std::vector<std::string> names = metrics.names();
     names.push_back(monitor.score);
     try {
-      metrics = Metrics(names, network.task, network.loss);
+      metrics = Metrics(names, network.task, network.loss, network.encoding.target_unit);
     } catch (const InputError& error) {
       refuse("--monitor takes val_loss, loss, or a metric with or without val_, not {}: {}",
              options.monitor, error.what());

@@ -46,10 +46,11 @@ void predict_best(DataParallelEngine& engine, const Rows& consecutive, Purpose p
         }
       }
     };
-    engine.predict(
-        examples, rows,
-        {.top_k = ranked, .excluded = exclude_seen ? examples.features : nullptr, .visit = visit},
-        by);
+    engine.predict(examples, rows,
+                   {.top_k = ranked,
+                    .excluded = exclude_seen ? consecutive.seen_items() : nullptr,
+                    .visit = visit},
+                   by);
   };
 
   rank(consecutive.order, purpose);
@@ -78,6 +79,9 @@ void predict_block(DataParallelEngine& engine, const Rows& consecutive,
   // Each process has filled its own rows, and left zeros in the others.
   engine.all_reduce<float>(block.values);
   engine.all_reduce<Index>(block.items);
+  if (const float unit = engine.network().encoding.target_unit; unit != 1) {
+    for (float& value : block.values) value *= unit;
+  }
 }
 
 void require_memory_for(Index rows, Index outputs, const Dataset& data,
@@ -123,16 +127,14 @@ Predictions predict_rows(DataParallelEngine& engine, ProcessGroup* group, const 
     all.items.reserve(all.rows * options.top_k);
   }
 
-  const IdList* ids = data.contents().row_ids.get();
   Predictions block = all;
   rows.rows()->for_each_window([&](const Rows& some) {
     for (Index done = 0; done < some.count(); done += block.rows) {
       block.rows = std::min(block_rows, some.count() - done);
       block.rows_after = all.rows - block.rows_before - block.rows;
-      block.row_ids.resize(ids != nullptr ? block.rows : 0);
-      for (Index i = 0; i < std::ssize(block.row_ids); ++i)
-        block.row_ids[i] = (*ids)[block.rows_before + i];
-      predict_block(engine, {some.examples, some.order.subspan(done, block.rows)}, options, block);
+      block.row_ids = data.contents().ids_of({block.rows_before, block.rows_before + block.rows});
+      predict_block(engine, {some.examples, some.order.subspan(done, block.rows), some.seen},
+                    options, block);
       options.on_block ? options.on_block(block) : append_block(block, all);
       block.rows_before += block.rows;
     }

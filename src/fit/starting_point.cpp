@@ -59,6 +59,8 @@ void adopt_features(const InitFile& file, Network& network) {
     encoding.hashes_spellings = saved.encoding.hashes_spellings;
     encoding.landmarks = saved.encoding.landmarks;
     encoding.sketch = saved.encoding.sketch;
+    encoding.table = saved.encoding.table;
+    if (today.log == LogEncoding{}) encoding.log = saved.encoding.log;
     encoding.feature_ids = extended(saved.encoding.feature_ids, today.feature_ids.get());
     if (saved.encoding.shares_items()) {
       encoding.feature_ids = extended(encoding.feature_ids, today.output_ids.get());
@@ -156,7 +158,19 @@ void adopt_outputs(const InitFile& file, Network& network) {
                 saved.outputs(), network.outputs());
   }
   network.task = saved.task;
-  network.classes = saved.has_classes() ? all_classes(file, network.classes) : saved.classes;
+  // Columns whose headings are all new, or have none, go by position.
+  const ClassPositions known(saved.classes);
+  const bool by_position =
+      (classes_are_headings(saved.encoding, saved.classes) ||
+       classes_are_headings(encoding, network.classes)) &&
+      std::ranges::none_of(network.classes, [&](auto& name) { return known.find(name) >= 0; });
+  network.classes =
+      saved.has_classes() && !by_position ? all_classes(file, network.classes) : saved.classes;
+  const std::shared_ptr<const IdList>& headings = saved.encoding.label_names;
+  const bool shares_headings =
+      headings && encoding.label_names && count_known(*headings, *encoding.label_names) > 0;
+  encoding.label_names =
+      shares_headings ? extended(headings, encoding.label_names.get()) : headings;
   encoding.output_ids = saved.encoding.shares_items()
                             ? encoding.feature_ids
                             : extended(saved.encoding.output_ids, encoding.output_ids.get());
@@ -238,9 +252,14 @@ StartingPoint::StartingPoint(const Schema& schema, const TrainerOptions& options
   const Network* saved = file && file->is_described ? &file->network : nullptr;
   if (saved != nullptr) network.metadata.insert(saved->metadata.begin(), saved->metadata.end());
   const ObjectiveOptions& objective = options.objective;
-  network.loss = objective.loss.value_or(saved ? saved->loss : default_loss(network.task));
+  const bool ranks_items =
+      network.task == Task::kMultilabel && network.encoding.source.prefers_multinomial;
+  network.loss = objective.loss.value_or(saved         ? saved->loss
+                                         : ranks_items ? Loss::kMultinomial
+                                                       : default_loss(network.task));
   network.huber_delta = objective.huber_delta.value_or(saved ? saved->huber_delta : 1);
   network.encoding.source = {};
+  network.encoding.target_unit = saved != nullptr ? saved->encoding.target_unit : 1;
   network.validate();
   validate_ids(network);
 
@@ -259,6 +278,15 @@ StartingPoint::StartingPoint(const Schema& schema, const TrainerOptions& options
   may_shrink = true;
   added_features = network.features - file->network.features;
   added_outputs = network.outputs() - file->network.outputs();
+}
+
+void StartingPoint::choose_target_unit(const Dataset& data) {
+  if (weights != fresh_ || network.task != Task::kRegression || !network.encoding.table) return;
+  const double spread = data.contents().required_labels().spread();
+  network.encoding.target_unit =
+      spread > 0
+          ? static_cast<float>(std::exp2(std::clamp(std::round(std::log2(spread)), -60.0, 60.0)))
+          : 1;
 }
 
 void StartingPoint::set_fresh_bias(std::vector<float> bias) {

@@ -17,6 +17,10 @@ struct StartingPoint {
   /// Throws an InputError where the options, the schema and the `init` file disagree.
   StartingPoint(const Schema& schema, const TrainerOptions& options);
 
+  /// For a regression on a table, while the weights are still fresh: brings the targets' spread
+  /// near 1.
+  void choose_target_unit(const Dataset& data);
+
   /// Sets the bias of the outputs that no `init` file has, unless `bias` is empty.
   void set_fresh_bias(std::vector<float> bias);
 

@@ -5,9 +5,11 @@
 #include <optional>
 #include <string>
 
+#include "encoding/encoding.hpp"
 #include "encoding/id_list.hpp"
 #include "io/labels.hpp"
 #include "sparse/sparse_matrix.hpp"
+#include "sparsetrain/dataset.hpp"
 #include "sparsetrain/errors.hpp"
 
 namespace sparsetrain {
@@ -35,6 +37,40 @@ struct ReadOptions {
 
   bool is_libsvm = false;  ///< if it is text, even with no feature to show that
   Pieces<FileContents> pieces{};
+
+  ColumnOptions columns{};
+  LogEncoding known{};  ///< how the model's own log was read
+  bool is_for_model = false;
+
+  // As the user gave them, for the commands that messages offer.
+  std::string data_name{};
+  std::string labels_name{};
+  bool is_own_labels = false;
+
+  /// A sentence to add to a NotFeatures, after a space, or nothing.
+  std::string_view swap_hint() const {
+    return labels_name.empty() || is_own_labels
+               ? ""
+               : " Check that --data and --labels are not swapped.";
+  }
+};
+
+/// How a table or a log was read.
+struct Reading {
+  std::vector<ColumnSummary> fields{};
+  std::vector<std::string> notes{};
+  std::vector<std::string> warnings{};
+};
+
+/// What the lines of a log were like.
+struct LogFacts {
+  LogEncoding encoding{};
+  bool has_values = false;
+  bool rows_ascend = true;  ///< The rows' ids first occur in their sorted order.
+  Index entries = 0;        ///< before repeats were summed
+  Index zeros = 0;
+  Index negatives = 0;
+  Index without_id = 0;  ///< lines that were skipped
 };
 
 /// What a file of features holds.
@@ -56,6 +92,11 @@ struct FileContents {
   bool skipped_spaces = false;      ///< Lines of one space were taken as blank, and not as rows.
   bool has_hashed_columns = false;  ///< --hash-features was applied after reading.
   Index cut_line = 0;  ///< The last of LIBSVM text, if it has no line end. Otherwise 0.
+
+  std::optional<Labels> weights{};  ///< where the file has its own
+  Reading reading{};
+  LogFacts log{};
+  SparseMatrix passed{};  ///< Of a log: the pairs that have a line whose value is 0 or less.
 };
 
 /// Text that cannot be features, such as a single column, but which read_text_labels() may take.
@@ -68,7 +109,15 @@ class NotFeatures : public InputError {
 struct LabelledRows {
   std::optional<Index> count{};  ///< It tells whether the first of a column of names is a header.
   bool have_ids = false;         ///< Then the first of several fields is a row's id.
+  bool wants_lists = false;      ///< The task is multi-label.
+  LogEncoding log{};             ///< how the data was read, if it is a log
 };
+
+/// Whether the user asks for a multi-label task, or else the model has one.
+bool wants_multilabel(const DataOptions& options);
+
+/// The labels that a file's matrix stands for.
+Labels matrix_as_labels(const std::string& file, FileContents contents);
 
 std::string cut_line_warning(const std::string& file, Index line);
 

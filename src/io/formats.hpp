@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <span>
 
-#include "io/formats/text_reader.hpp"
 #include "io/rows_to_write.hpp"
+#include "io/tables/table_source.hpp"
 
 namespace sparsetrain {
 
@@ -18,9 +18,15 @@ struct Format {
   FileContents (*read_bytes)(ByteSource source, const ReadOptions& options) = nullptr;
   FileContents (*read_text)(parsing::TextReader& reader, const ReadOptions& options) = nullptr;
 
-  // Where both are null, a file's labels are its own or else its matrix.
+  /// Where it is null, a file's labels are its own or else its matrix.
   Labels (*labels_from_bytes)(ByteSource source, const Pieces<Labels>& pieces) = nullptr;
-  Labels (*labels_from_text)(parsing::TextReader& reader, const LabelledRows& rows) = nullptr;
+
+  // A format of columns has one of these in place of a reader, and may hold a table, a log or
+  // labels.
+  std::unique_ptr<parsing::TableSource> (*open_bytes)(ByteSource source) = nullptr;
+  std::unique_ptr<parsing::TableSource> (*open_text)(parsing::TextReader& reader,
+                                                     const parsing::TableHints& hints) = nullptr;
+  std::optional<DataFormat> named{};  ///< by which the user may ask for it
 
   // The caller commits the sink. With no `write_labels`, only a matrix of labels can be written.
   void (*write)(ByteSink& sink, const RowsToWrite& rows) = nullptr;
@@ -43,7 +49,12 @@ FileContents read_text(ByteSource& source, const ReadOptions& options, const Tex
 Labels read_text_labels(ByteSource& source, const LabelledRows& rows, const TextSplit& split = {},
                         const std::function<void(Labels)>& take_piece = nullptr);
 
-/// Whether its first lines show it to be LIBSVM text. False if it cannot be read.
-bool holds_libsvm(const std::filesystem::path& path);
+/// Calls `use` with the file's columns. Throws an InputError if its format has none.
+void open_table(ByteSource source, const parsing::TableHints& hints,
+                const std::function<void(parsing::TableSource&)>& use, TextSplit split = {});
+
+/// What the start of a regular file shows: LIBSVM text, Vowpal Wabbit's, or Parquet that is a table
+/// and no log. Nothing for any other, or if it cannot be read.
+std::optional<DataFormat> sniff_format(const std::filesystem::path& path);
 
 }  // namespace sparsetrain

@@ -45,6 +45,16 @@ struct Labels {
   /// files that have names, those are names too.
   std::vector<std::pair<long double, std::string>> spellings{};
 
+  /// What a table of labels says beside them.
+  struct Source {
+    std::shared_ptr<const IdList> headings{};  ///< of the matrix's columns, in their order
+    std::string id_heading{};
+    bool is_log = false;
+    bool counts_lines = false;  ///< It has no values, so one above 1 is a pair that repeats.
+    std::vector<std::string> notes{};
+    std::vector<std::string> warnings{};
+  } source{};
+
   Index rows() const { return matrix ? matrix->rows : numbers.size(); }
 
   /// For messages: the id, or else the number.

@@ -69,8 +69,10 @@ void require_suited(const Metric& metric, Task task, Loss loss) {
 
 }  // namespace
 
-Metrics::Metrics(std::vector<std::string> names, Task task, Loss loss)
-    : has_classes_(task == Task::kBinary || task == Task::kMulticlass) {
+Metrics::Metrics(std::vector<std::string> names, Task task, Loss loss, double target_unit)
+    : has_classes_(task == Task::kBinary || task == Task::kMulticlass),
+      target_unit_(target_unit),
+      loss_unit_(loss == Loss::kMae ? target_unit : target_unit * target_unit) {
   if (names.empty()) names = default_metrics(task);
   for (const std::string& name : names) {
     const std::optional<Metric> metric = parse_metric(name);
@@ -117,14 +119,14 @@ std::vector<Metric> Metrics::beyond_stats() const {
 Index Metrics::longest_list() const { return std::ranges::max(metrics_, {}, &Metric::k).k; }
 
 Scores Metrics::of(const LossStats& stats) const {
-  Scores scores{stats.rows, stats.mean_loss()};
+  Scores scores{stats.rows, loss_unit_ * stats.mean_loss()};
   const double rows = stats.rows == 0 ? NAN : static_cast<double>(stats.rows);
   for (const Metric& metric : metrics_) {
     if (!is_in_stats(metric)) continue;
-    scores.metrics[metric.name] = metric.kind == Kind::kRmse ? std::sqrt(stats.squared_error / rows)
-                                  : metric.kind == Kind::kMae
-                                      ? stats.absolute_error / rows
-                                      : static_cast<double>(stats.correct) / rows;
+    scores.metrics[metric.name] =
+        metric.kind == Kind::kRmse  ? target_unit_ * std::sqrt(stats.squared_error / rows)
+        : metric.kind == Kind::kMae ? target_unit_ * stats.absolute_error / rows
+                                    : static_cast<double>(stats.correct) / rows;
   }
   return scores;
 }

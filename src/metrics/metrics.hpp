@@ -22,7 +22,10 @@ class Metrics {
 
   /// With no names, the task's defaults. Repeats count once. Throws an InputError for a name that
   /// is unknown or does not suit the network.
-  Metrics(std::vector<std::string> names, Task task, Loss loss);
+  Metrics(std::vector<std::string> names, Task task, Loss loss, double target_unit = 1);
+
+  /// What turns a loss in Encoding::target_unit into one in the user's units.
+  double loss_unit() const { return loss_unit_; }
 
   const std::vector<std::string>& names() const { return names_; }
 
@@ -48,6 +51,8 @@ class Metrics {
   std::vector<std::string> names_;
   std::vector<Metric> metrics_;
   bool has_classes_;
+  double target_unit_;
+  double loss_unit_;
 };
 
 }  // namespace sparsetrain

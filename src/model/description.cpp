@@ -2,12 +2,18 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
+#include "base/utf8.hpp"
+#include "encoding/table_encoding.hpp"
 #include "model/id_tensors.hpp"
 
 namespace sparsetrain {
 
 // The members' names are the file's keys: renaming one changes the format.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Landmarks, rows, features, counts)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LogEncoding, user, item, value, is_lists, is_binary,
+                                   positive_only)
 
 namespace {
 
@@ -54,6 +60,42 @@ std::vector<std::string> described_classes(const nlohmann::json& described,
   return classes;
 }
 
+nlohmann::json describe_table(const TableEncoding& table) {
+  nlohmann::json columns;
+  for (const TableColumn& column : table.columns) {
+    nlohmann::json& described =
+        columns.emplace_back(nlohmann::json{{"name", column.name},
+                                            {"kind", name_of(column.kind, kColumnKindNames)},
+                                            {"repeats", column.repeats}});
+    if (column.kind == ColumnKind::kList) described["separator"] = std::string(1, column.separator);
+    if (column.has_knots()) {
+      described.update(
+          {{"knots", column.knots}, {"ranks", column.ranks}, {"has_words", column.has_words}});
+    }
+  }
+  return {{"columns", columns}, {"id", table.id}, {"width", table.width}, {"is_vw", table.is_vw}};
+}
+
+std::shared_ptr<const TableEncoding> described_table(const nlohmann::json& described) {
+  TableEncoding table{{}, described.at("id"), described.at("width"), described.at("is_vw")};
+  IdList names;
+  for (const nlohmann::json& each : described.at("columns")) {
+    const TableColumn& column = table.columns.emplace_back(
+        TableColumn{.name = each.at("name"),
+                    .kind = parse_name(each.at("kind"), kColumnKindNames),
+                    .separator = each.value("separator", ",")[0],
+                    .knots = each.value("knots", std::vector<double>()),
+                    .ranks = each.value("ranks", std::vector<double>()),
+                    .has_words = each.value("has_words", false),
+                    .repeats = each.at("repeats")});
+    if (!column.is_possible() || names.add(column.name) + 1 != std::ssize(table.columns)) {
+      refuse("its column {} is impossible.", shown_name(column.name));
+    }
+  }
+  if (table.columns.empty() || table.width < 0) refuse("its table is impossible.");
+  return std::make_shared<TableEncoding>(std::move(table));
+}
+
 void describe_encoding(const Network& network, nlohmann::json& description) {
   const Encoding& encoding = network.encoding;
   if (encoding.index_base) description["index_base"] = *encoding.index_base;
@@ -69,6 +111,12 @@ void describe_encoding(const Network& network, nlohmann::json& description) {
   if (encoding.feature_ids) description["feature_ids"] = kFeatureIdsTensor;
   if (encoding.output_ids) {
     description["output_ids"] = encoding.shares_items() ? kFeatureIdsTensor : kOutputIdsTensor;
+  }
+  if (encoding.table) description["table"] = describe_table(*encoding.table);
+  if (encoding.target_unit != 1) description["target_unit"] = encoding.target_unit;
+  if (encoding.log != LogEncoding{}) description["log"] = encoding.log;
+  for (Index i = 0; encoding.label_names && i < encoding.label_names->size(); ++i) {
+    description["label_names"].push_back((*encoding.label_names)[i]);
   }
 }
 
@@ -102,6 +150,21 @@ Encoding described_encoding(const nlohmann::json& description, const TensorFile&
     const nlohmann::json& name = description.at("output_ids");
     const bool shared = encoding.feature_ids && name == description.at("feature_ids");
     encoding.output_ids = shared ? encoding.feature_ids : read_id_tensor(file, name);
+  }
+  if (description.contains("table")) {
+    encoding.table = described_table(description.at("table"));
+    if (!encoding.feature_ids && encoding.hashing != Hashing::kIds)
+      refuse("its table has no features.");
+  }
+  const double unit = description.value("target_unit", 1.0);
+  if (!(unit >= 0x1p-100 && unit <= 0x1p100) || unit != std::exp2(std::ilogb(unit)) ||
+      (unit != 1 && network.task != Task::kRegression))
+    refuse("its target unit is impossible.");
+  encoding.target_unit = static_cast<float>(unit);
+  if (description.contains("log")) description.at("log").get_to(encoding.log);
+  if (description.contains("label_names")) {
+    encoding.label_names =
+        id_list_of(description.at("label_names").get<std::vector<std::string>>());
   }
   return encoding;
 }

@@ -10,11 +10,12 @@
 namespace sparsetrain {
 namespace {
 
-constexpr int kNewestModelVersion = 2;
+constexpr int kNewestModelVersion = 3;
 constexpr const char* kDescriptionChecksumField = "description_checksum";
 
 /// The lowest under which no release misreads the model.
 int version_for(const Network& network) {
+  if (network.encoding.table || network.encoding.log != LogEncoding{}) return 3;
   return network.encoding.hashing == Hashing::kIds && !network.encoding.hashes_spellings ? 2 : 1;
 }
 
@@ -43,10 +44,22 @@ void refuse_if_checkpoint(const TensorFile& file) {
               "this is a checkpoint. Make a model of it with train --init and --epochs 0.");
 }
 
+void scale_last_layer(const Network& network, const Tensor& tensor, float factor,
+                      std::span<float> values) {
+  if (factor == 1 || tensor.layer + 1 != network.layers()) return;
+  for (float& value : values) value *= factor;
+}
+
 }  // namespace
 
+void InUserUnits::read(const Tensor& tensor, Index first_row, std::span<float> values) const {
+  weights_.read(tensor, first_row, values);
+  scale_last_layer(network_, tensor, network_.encoding.target_unit, values);
+}
+
 // The header comes first and holds the checksum, so the weights are read twice.
-void write_model(const ByteWriter& write, const Network& network, const WeightSource& weights) {
+void write_model(const ByteWriter& write, const Network& network, const WeightSource& trained) {
+  const InUserUnits weights(network, trained);
   const IdTensors ids(network);
   Checksum checksum;
   write_tensors([&](std::string_view bytes) { checksum.add(bytes); }, network.tensors(), weights);
@@ -98,6 +111,11 @@ ModelFile::ModelFile(const std::filesystem::path& path) : file_(path) {
   } else {
     open_bare();
   }
+}
+
+void ModelFile::read(const Tensor& tensor, Index first_row, std::span<float> values) const {
+  StoredTensors(file_).read(tensor, first_row, values);
+  scale_last_layer(network_, tensor, 1 / network_.encoding.target_unit, values);
 }
 
 void ModelFile::open_described() {

@@ -9,6 +9,18 @@
 
 namespace sparsetrain {
 
+/// Weights that outlive it, with the last layer in the user's units: see Encoding::target_unit.
+class InUserUnits final : public WeightSource {
+ public:
+  InUserUnits(const Network& network, const WeightSource& weights)
+      : network_(network), weights_(weights) {}
+  void read(const Tensor& tensor, Index first_row, std::span<float> values) const override;
+
+ private:
+  const Network& network_;
+  const WeightSource& weights_;
+};
+
 /// Equal models give equal bytes. Throws NotFinite before it writes any.
 void write_model(const ByteWriter& write, const Network& network, const WeightSource& weights);
 
@@ -43,9 +55,7 @@ class ModelFile final : public WeightSource {
   bool is_described() const { return file_.header().metadata.contains(kModelKey); }
   const Network& network() const { return network_; }
 
-  void read(const Tensor& tensor, Index first_row, std::span<float> values) const override {
-    StoredTensors(file_).read(tensor, first_row, values);
-  }
+  void read(const Tensor& tensor, Index first_row, std::span<float> values) const override;
 
  private:
   void open_described();

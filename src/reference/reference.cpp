@@ -42,7 +42,7 @@ Point activation_at(Activation activation, double x) {
 Point loss_at(const Network& network, double output, double target) {
   const double error = output - target;
   const double sign = error > 0 ? 1 : error < 0 ? -1 : 0;
-  const double delta = network.huber_delta;
+  const double delta = network.huber_delta / network.encoding.target_unit;
   switch (network.loss) {
     case Loss::kMse:
       return {error * error, 2 * error};

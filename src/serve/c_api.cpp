@@ -59,6 +59,12 @@ serve::AnyRow given_row(const sparsetrain_row* pointer) {
       all(row.ids)};
 }
 
+Field given_field(const void* first, Index i) {
+  const sparsetrain_field& field = static_cast<const sparsetrain_field*>(first)[i];
+  const char* name = &given(field.name, "fields[].name");
+  return field.text != nullptr ? Field{name, field.text} : Field{name, field.number};
+}
+
 void require_flags(unsigned flags, unsigned taken) {
   if ((flags & ~taken) != 0) refuse("This function does not take the flags {}.", flags & ~taken);
 }
@@ -126,6 +132,30 @@ sparsetrain_status sparsetrain_output_name(const sparsetrain_predictor* predicto
 
 int32_t sparsetrain_find_output(const sparsetrain_predictor* predictor, const char* name) {
   return predictor == nullptr || name == nullptr ? -1 : predictor->find_output(name).value_or(-1);
+}
+
+int64_t sparsetrain_fields(const sparsetrain_predictor* predictor) {
+  return predictor == nullptr ? 0 : predictor->fields().count();
+}
+
+const char* sparsetrain_field_name(const sparsetrain_predictor* predictor, int64_t field) {
+  const char* name = nullptr;
+  guarded([&] { name = given(predictor, "predictor").fields().name(field).c_str(); });
+  return name;
+}
+
+sparsetrain_status sparsetrain_encode(const sparsetrain_predictor* predictor,
+                                      const sparsetrain_field* fields, size_t count,
+                                      sparsetrain_row* row, sparsetrain_workspace* workspace) {
+  return guarded([&] {
+    given(row, "row") = {};
+    const std::span all = given(fields, count, "fields");
+    const SparseRow encoded =
+        given(predictor, "predictor")
+            .encode({all.data(), std::ssize(all), given_field}, given(workspace, "workspace"));
+    *row = {encoded.columns.size(), encoded.columns.data(), encoded.values.data(), nullptr,
+            nullptr};
+  });
 }
 
 sparsetrain_status sparsetrain_scores(const sparsetrain_predictor* predictor,

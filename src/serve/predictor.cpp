@@ -37,6 +37,15 @@ std::optional<std::int32_t> Predictor::find_output(std::string_view name) const 
   return state_->find_output(name);
 }
 
+Index Predictor::fields() const noexcept { return state_->fields().count(); }
+
+std::string_view Predictor::field_name(Index field) const { return state_->fields().name(field); }
+
+SparseRow Predictor::encode(std::span<const Field> fields, Workspace& workspace) const {
+  const auto at = [](const void* first, Index i) { return static_cast<const Field*>(first)[i]; };
+  return state_->encode({fields.data(), std::ssize(fields), at}, workspace.state());
+}
+
 std::span<float> Predictor::scores(const SparseRow& row, std::span<float> scores,
                                    Workspace& workspace, const ScoreOptions& options) const {
   return state_->scores({row}, scores, workspace.state(), options);

@@ -10,20 +10,6 @@
 namespace sparsetrain::serve {
 namespace {
 
-/// Leaves one entry for each column whose values do not sum to 0. Returns their end.
-Entry* sum_repeats(Entry* begin, Entry* end) {
-  const auto before = [](Entry a, Entry b) { return a.index < b.index; };
-  if (!std::is_sorted(begin, end, before)) std::sort(begin, end, before);
-  Entry* kept = begin;
-  for (const Entry* next = begin; next != end;) {
-    const std::int32_t column = next->index;
-    double sum = 0;
-    for (; next != end && next->index == column; ++next) sum += next->value;
-    if (sum != 0) *kept++ = {column, static_cast<float>(sum)};
-  }
-  return kept;
-}
-
 void scale_to_length_one(std::span<Entry> entries) {
   double squares = 0;
   for (const Entry entry : entries) squares += static_cast<double>(entry.value) * entry.value;
@@ -33,6 +19,19 @@ void scale_to_length_one(std::span<Entry> entries) {
 }
 
 }  // namespace
+
+Entry* sum_repeats(Entry* begin, Entry* end, bool keeps_zeros) {
+  const auto before = [](Entry a, Entry b) { return a.index < b.index; };
+  if (!std::is_sorted(begin, end, before)) std::sort(begin, end, before);
+  Entry* kept = begin;
+  for (const Entry* next = begin; next != end;) {
+    const std::int32_t column = next->index;
+    double sum = 0;
+    for (; next != end && next->index == column; ++next) sum += next->value;
+    if (sum != 0 || keeps_zeros) *kept++ = {column, static_cast<float>(sum)};
+  }
+  return kept;
+}
 
 RowReader::RowReader(const Network& network)
     : features_(network.features),
@@ -72,6 +71,7 @@ RowEntries RowReader::read(std::span<const Key> keys, std::span<const float> val
   const Entry* const full = room + this->room();
   Entry* end = room;
   Index ignored = 0;
+  const bool positive_only = encoding_.log.positive_only;
   for (std::size_t i = 0; i < keys.size(); ++i) {
     const float value = values.empty() ? 1 : values[i];
     if (!std::isfinite(value))
@@ -81,10 +81,14 @@ RowEntries RowReader::read(std::span<const Key> keys, std::span<const float> val
       ++ignored;
       continue;
     }
-    if (end == full) end = sum_repeats(room, end);
+    if (end == full) end = sum_repeats(room, end, positive_only);
     *end++ = {column, value};
   }
-  if (merged || normalizes_) end = sum_repeats(room, end);
+  if (merged || normalizes_ || positive_only || encoding_.log.is_binary)
+    end = sum_repeats(room, end, positive_only);
+  for (Entry* entry = room; positive_only && entry != end; ++entry)
+    entry->value = std::max(entry->value, 0.0F);
+  for (Entry* entry = room; encoding_.log.is_binary && entry != end; ++entry) entry->value = 1;
   if (normalizes_) scale_to_length_one({room, end});
   return {{room, end}, ignored};
 }

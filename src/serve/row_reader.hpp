@@ -20,7 +20,10 @@ struct RowEntries {
   Index ignored = 0;
 };
 
-/// Turns a caller's row into the first layer's inputs, as api/feature_matching does for a file.
+/// Leaves one entry for each column, in order, and returns their end.
+Entry* sum_repeats(Entry* begin, Entry* end, bool keeps_zeros = false);
+
+/// Turns a caller's row into the first layer's inputs, as feature_map() does for a file.
 class RowReader {
  public:
   explicit RowReader(const Network& network);

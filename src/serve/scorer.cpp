@@ -17,7 +17,7 @@ ModelRecord record_to_serve(const TensorFile& file) {
 }
 
 std::shared_ptr<const IdList> names_of_outputs(const Network& network) {
-  if (!network.has_classes()) return network.encoding.output_ids;
+  if (!network.has_classes()) return output_names_of(network.encoding, network.outputs());
   auto names = std::make_shared<IdList>();
   // A binary model's one output is for its later class.
   for (const std::string& name : std::span(network.classes).last(network.outputs()))
@@ -45,6 +45,7 @@ Scorer::Scorer(std::string name, const Network& network, ServedWeights weights)
     : file_(std::move(name)),
       weights_(std::move(weights)),
       reader_(network),
+      field_reader_(network),
       schema_(network.schema()),
       output_names_(names_of_outputs(network)),
       activation_(network.activation),
@@ -74,6 +75,13 @@ void Scorer::reserve(Scratch& scratch) const {
   scratch.hidden.reserve(widest_hidden_);
   scratch.active.reserve(widest_hidden_);
   scratch.logits.reserve(outputs());
+  field_reader_.reserve(scratch.encoded);
+}
+
+SparseRow Scorer::encode(const FieldReader::Fields& fields, Scratch& scratch) const {
+  const FlushDenormals as_in_training;
+  reserve(scratch);
+  return field_reader_.encode(fields, scratch.row, scratch.encoded, scratch.ignored);
 }
 
 void Scorer::require_output(Index output, std::string_view role) const {

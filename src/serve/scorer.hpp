@@ -8,18 +8,21 @@
 
 #include "base/array.hpp"
 #include "encoding/id_list.hpp"
+#include "serve/field_reader.hpp"
 #include "serve/row_reader.hpp"
 #include "serve/served_weights.hpp"
 
 namespace sparsetrain::serve {
 
-/// What a Workspace holds. No call reads what an earlier one left.
+/// What a Workspace holds. No call reads what an earlier one left, unless the caller hands it
+/// an encoded row.
 struct Scratch {
   Array<Entry> row;
   Array<float> hidden;
   Array<Entry> active;  ///< those of `hidden` that are not 0
   Array<float> logits;
   Index ignored = 0;
+  EncodedFields encoded;
 };
 
 /// The work of a Predictor, which the C API shares. Its methods are described there.
@@ -34,8 +37,10 @@ class Scorer {
   bool ranks_its_features() const { return ranks_its_features_; }
   std::string_view output_name(Index output) const;
   std::optional<std::int32_t> find_output(std::string_view name) const;
+  const FieldReader& fields() const { return field_reader_; }
 
   void reserve(Scratch& scratch) const;
+  SparseRow encode(const FieldReader::Fields& fields, Scratch& scratch) const;
 
   std::span<float> scores(const AnyRow& row, std::span<float> scores, Scratch& scratch,
                           const ScoreOptions& options) const;
@@ -69,6 +74,7 @@ class Scorer {
   std::string file_;
   ServedWeights weights_;
   RowReader reader_;
+  FieldReader field_reader_;
   Schema schema_;
   std::shared_ptr<const IdList> output_names_;  ///< null where outputs have only numbers
   Activation activation_;

@@ -30,7 +30,10 @@ struct Examples {
 struct Rows {
   Examples examples{};
   std::span<const std::int32_t> order{};
-  const SparseMatrix* seen = nullptr;  ///< for each row, the outputs that rankings leave out
+  const SparseMatrix* seen =
+      nullptr;  ///< the items that each row has met, where those are not just its features
+
+  const SparseMatrix* seen_items() const { return seen != nullptr ? seen : examples.features; }
 
   Index count() const { return std::ssize(order); }
 };

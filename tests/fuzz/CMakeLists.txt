@@ -13,7 +13,7 @@ if(SPARSETRAIN_SANITIZE MATCHES "fuzzer")
   get_target_property(training_sources sparsetrain_training_objects SOURCES)
   set(readers ${predict_sources} ${training_sources})
   list(FILTER readers INCLUDE REGEX 
-       "^(base|dataset|encoding|io|model|options|serve|sparse)/|^fit/(checkpoint|retraining)|^engine/train_config")
+       "^(base|dataset|encoding|io|model|options|serve|sparse)/|^fit/(checkpoint|retraining|score_tables)|^engine/(step_history|train_config)")
   list(TRANSFORM readers PREPEND ${PROJECT_SOURCE_DIR}/src/)
   add_executable(fuzzer ${readers} ${fuzz_sources} libfuzzer_entry.cpp)
   target_compile_options(fuzzer PRIVATE -ffunction-sections -fdata-sections)

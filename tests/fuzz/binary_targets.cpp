@@ -57,7 +57,7 @@ std::vector<std::string> array_seeds() {
 /// Of members that are each kNextMember, a name, a line break and its bytes.
 std::string zipped_members(std::string_view bytes, bool deflated) {
   constexpr std::size_t kMostMembers = 8;
-  std::vector<ZipMember> members{{"other", "-"}};
+  std::vector<ZipMember> members{{"Other.npy", "-"}};
   while (bytes.starts_with(kNextMember) && members.size() < kMostMembers) {
     bytes.remove_prefix(kNextMember.size());
     const std::string_view member = bytes.substr(0, bytes.find(kNextMember));

@@ -23,7 +23,7 @@ class ByteSource {
   struct Facts {
     std::string name;
     std::optional<Index> size{};              ///< of all that can be read
-    std::string_view compression{};           ///< "gzip", "bzip2" or empty
+    std::string_view compression{};           ///< such as "gzip", or empty
     std::shared_ptr<const InputFile> file{};  ///< one that holds just these bytes
   };
 
@@ -62,8 +62,11 @@ class ByteSource {
   bool ended_ = false;
 };
 
-/// Opens a file or a pipe that is not empty. Its first bytes tell whether it is gzip or bzip2.
+/// Opens a file or a pipe that is not empty. Its first bytes tell how it is compressed.
 ByteSource open_bytes(const std::filesystem::path& path);
+
+/// Calls open_bytes() as often as asked. A pipe is first copied to a scratch file.
+std::function<ByteSource()> reopenable(const std::filesystem::path& path);
 
 /// Like open_bytes(), for bytes in memory, which must outlive the source.
 ByteSource bytes_in_memory(std::string name, std::string_view bytes);

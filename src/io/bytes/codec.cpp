@@ -11,13 +11,19 @@
 #include <isa-l/crc.h>
 #include <isa-l/igzip_lib.h>
 #endif
+#if SPARSETRAIN_BUILT_WITH_LZMA
+#include <lzma.h>
+#endif
+#if SPARSETRAIN_BUILT_WITH_ZSTD
+#include <zstd.h>
+#endif
 
 namespace sparsetrain {
 namespace {
 
 constexpr int kGzipWindow = MAX_WBITS + 16;
 
-/// Returns what `call` does. The three libraries name these fields alike.
+/// Returns what `call` does. All the libraries but zstd name these fields alike.
 template <class Stream, class Call>
 int call_codec(Stream& stream, std::span<const std::byte>& input, std::span<std::byte>& output,
                const Call& call) {
@@ -101,10 +107,63 @@ class IsalInflater final : public Codec {
 };
 #endif
 
+#if SPARSETRAIN_BUILT_WITH_LZMA
+class XzDecoder final : public Codec {
+ public:
+  XzDecoder() {
+    constexpr std::uint64_t kMostMemory = std::uint64_t{1} << 27;  // xz -9 needs half of it.
+    if (lzma_stream_decoder(&stream_, kMostMemory, 0) != LZMA_OK) throw std::bad_alloc();
+  }
+  ~XzDecoder() override { lzma_end(&stream_); }
+
+  State advance(std::span<const std::byte>& input, std::span<std::byte>& output) override {
+    const int status = call_codec(stream_, input, output,
+                                  [](lzma_stream* stream) { return lzma_code(stream, LZMA_RUN); });
+    if (status == LZMA_MEM_ERROR) throw std::bad_alloc();
+    if (status == LZMA_STREAM_END) return State::kEnded;
+    return status == LZMA_OK || status == LZMA_BUF_ERROR ? State::kGoing : State::kDamaged;
+  }
+
+ private:
+  lzma_stream stream_{};
+};
+#endif
+
+#if SPARSETRAIN_BUILT_WITH_ZSTD
+class ZstdDecoder final : public Codec {
+ public:
+  ZstdDecoder() {
+    if (stream_ == nullptr) throw std::bad_alloc();
+  }
+  ~ZstdDecoder() override { ZSTD_freeDStream(stream_); }
+
+  State advance(std::span<const std::byte>& input, std::span<std::byte>& output) override {
+    ZSTD_inBuffer from{input.data(), input.size(), 0};
+    ZSTD_outBuffer to{output.data(), output.size(), 0};
+    const std::size_t wanted = ZSTD_decompressStream(stream_, &to, &from);
+    input = input.subspan(from.pos);
+    output = output.subspan(to.pos);
+    return ZSTD_isError(wanted) != 0 ? State::kDamaged
+           : wanted == 0             ? State::kEnded
+                                     : State::kGoing;
+  }
+
+ private:
+  ZSTD_DStream* stream_ = ZSTD_createDStream();
+};
+#endif
+
 }  // namespace
 
 std::unique_ptr<Codec> make_decompressor(Compression compression) {
   if (compression == Compression::kBzip2) return std::make_unique<Bzip2Codec>(false);
+#if SPARSETRAIN_BUILT_WITH_LZMA
+  if (compression == Compression::kXz) return std::make_unique<XzDecoder>();
+#endif
+#if SPARSETRAIN_BUILT_WITH_ZSTD
+  if (compression == Compression::kZstd) return std::make_unique<ZstdDecoder>();
+#endif
+  if (compression != Compression::kGzip && compression != Compression::kDeflate) return nullptr;
 #if SPARSETRAIN_BUILT_WITH_ISAL
   return std::make_unique<IsalInflater>(compression);
 #else

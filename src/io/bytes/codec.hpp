@@ -7,7 +7,7 @@
 
 namespace sparsetrain {
 
-enum class Compression { kDeflate, kGzip, kBzip2 };
+enum class Compression { kDeflate, kGzip, kBzip2, kZstd, kXz };
 
 /// Compresses or decompresses one stream, a piece at a time.
 class Codec {
@@ -24,6 +24,7 @@ class Codec {
   virtual State advance(std::span<const std::byte>& input, std::span<std::byte>& output) = 0;
 };
 
+/// Null if the library for it was not built in.
 std::unique_ptr<Codec> make_decompressor(Compression compression);
 std::unique_ptr<Codec> make_compressor(Compression compression);
 

@@ -1,6 +1,7 @@
 #include "io/bytes/decompression.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "base/array.hpp"
@@ -10,9 +11,8 @@ namespace sparsetrain {
 namespace {
 
 std::string_view compression_name(Compression compression) {
-  return compression == Compression::kGzip    ? "gzip"
-         : compression == Compression::kBzip2 ? "bzip2"
-                                              : "deflate";
+  constexpr std::array kNames{"deflate", "gzip", "bzip2", "zstd", "xz"};
+  return kNames[static_cast<std::size_t>(compression)];
 }
 
 class Decompressor {
@@ -65,6 +65,13 @@ class Decompressor {
     // ISA-L 2.30 misreads a gzip header that comes in two pieces.
     if (std::ssize(input_) < kBufferBytes / 2) refill();
     codec_ = make_decompressor(compression_);
+    if (!codec_) {
+      refuse_file(packed_.name(),
+                  "this build of sparsetrain lacks {0}. Unpack it with {0} -d, or install {1} and "
+                  "build again.",
+                  compression_name(compression_),
+                  compression_ == Compression::kXz ? "liblzma-dev" : "libzstd-dev");
+    }
     return true;
   }
 
@@ -72,7 +79,9 @@ class Decompressor {
   /// such as zeros or blank lines, would go on for hours. A member of an archive states its size.
   void require_plausible_expansion() const {
     constexpr Index kAlwaysAllowed = Index{64} << 20;
-    const Index most = compression_ == Compression::kGzip ? 1000 : 100'000;
+    const Index most = compression_ == Compression::kGzip    ? 1000
+                       : compression_ == Compression::kBzip2 ? 100'000
+                                                             : 5000;
     if (compression_ == Compression::kDeflate || produced_ <= kAlwaysAllowed) return;
     if (produced_ / most > consumed()) {
       refuse_file(packed_.name(),

@@ -5,8 +5,8 @@
 
 namespace sparsetrain {
 
-/// The bytes that `packed` holds. Files of gzip or bzip2 may be several joined, as pigz, bgzip and
-/// pbzip2 write them.
+/// The bytes that `packed` holds. A file may be several streams joined, as pigz, bgzip, pbzip2 and
+/// pzstd write them.
 ByteSource decompress(ByteSource packed, Compression compression);
 
 }  // namespace sparsetrain

@@ -95,7 +95,8 @@ ByteSource ZipArchive::open(const std::string& member) const {
   const bool deflated = status.comp_method == ZIP_CM_DEFLATE;
   if (status.encryption_method != ZIP_EM_NONE ||
       (!deflated && status.comp_method != ZIP_CM_STORE)) {
-    refuse_file(place, "it is encrypted, or packed as NumPy does not. Save it with save_npz.");
+    refuse_file(place,
+                "it is encrypted, or packed by a method other than deflate. Unzip it first.");
   }
   if (status.comp_size > static_cast<zip_uint64_t>(size_) ||
       status.size > status.comp_size * (deflated ? kBestDeflateRatio : 1)) {

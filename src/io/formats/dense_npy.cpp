@@ -64,12 +64,12 @@ SparseMatrix read_dense_rows(NpyReader& array) {
   return entries.finish(rows, columns);
 }
 
-FileContents read_dense_npy(ByteSource source, const ReadOptions& /*options*/) {
+FileContents read_dense_npy(ByteSource source, const ReadOptions& options) {
   NpyReader array(std::move(source));
   if (array.holds_text()) {
     throw NotFeatures(fmt::format(
-        "{}: it holds text, which can name classes but cannot be features. Save numbers.",
-        array.name()));
+        "{}: it holds text, which can name classes but cannot be features. Save numbers.{}",
+        array.name(), options.swap_hint()));
   }
   return {.format = array.source().describe("NumPy array"),
           .matrix = read_dense_rows(array),

@@ -10,16 +10,6 @@
 namespace sparsetrain::parsing {
 namespace {
 
-std::string_view without_comment(std::string_view line) { return line.substr(0, line.find('#')); }
-
-bool is_index_and_value(std::string_view word) {
-  const std::size_t colon = word.find(':');
-  if (colon == std::string_view::npos || colon != word.rfind(':')) return false;
-  const std::string_view index = word.substr(0, colon);
-  return index == "qid" || (!index.empty() && is_digit(index.back()) &&
-                            index.find_first_not_of("0123456789+-") == std::string_view::npos);
-}
-
 /// What the lines above the first row say.
 struct LibsvmHeader {
   std::optional<int> commented_base{};
@@ -74,6 +64,8 @@ struct IndexRule {
   std::uint64_t limit = 0;  ///< the greatest index less `base`
   Index hash_features = 0;
   bool limit_is_stated = false;
+  bool has_fields = false;   ///< libffm's, which a network has no use for
+  bool has_weights = false;  ///< XGBoost's
 };
 
 /// A line without a label or a feature, which the rest of the file may show to be a row.
@@ -89,6 +81,7 @@ class LibsvmRows {
     std::string_view label;
     Index line;
     Index end;  ///< among the block's entries
+    float weight = 1;
   };
 
   LibsvmRows(std::string_view file, const IndexRule& rule) : file_(file), rule_(rule) {}
@@ -141,9 +134,11 @@ class LibsvmRows {
   const char* parse_line(const char* start) {
     const char* first = past_spaces(start);
     if (ends_row(*first)) {
-      if (*first != '#') blanks.push_back({std::ssize(rows), first == start + 1 && *start == ' '});
+      if (*first != '#' && !rule_.has_weights)
+        blanks.push_back({std::ssize(rows), first == start + 1 && *start == ' '});
       return first;
     }
+    if (rule_.has_weights) return parse_weighted_row(word_at(first));
     const char* label_end = first;
     do {  // "1, 2" is one list
       const std::string_view word = word_at(past_spaces(label_end));
@@ -155,11 +150,31 @@ class LibsvmRows {
     return row_end;
   }
 
+  const char* parse_weighted_row(std::string_view first) {
+    const std::size_t colon = first.find(':');
+    const float weight =
+        colon == std::string_view::npos ? 1 : finite_value(file_, line_, first.substr(colon + 1));
+    const char* row_end = parse_entries(past_spaces(first.data() + first.size()));
+    rows.push_back({first.substr(0, colon), line_, entries, weight});
+    return row_end;
+  }
+
+  const char* past_field(const char* at) const {
+    const std::string_view word = word_at(at);
+    if (std::ranges::count(word, ':') != 2) {
+      refuse_line(file_, line_,
+                  "{} is not field:index:value, as in the libffm text around it. Correct it.",
+                  shown(word));
+    }
+    return at + word.find(':') + 1;
+  }
+
   const char* parse_entries(const char* at) {
     // Copies, which the compiler knows that no store changes.
     const IndexRule rule = rule_;
     Index count = entries;
     for (; !ends_row(*at); at = past_spaces(at)) {
+      if (rule.has_fields) at = past_field(at);
       const char* word = at;
       std::uint64_t index = 0;
       for (; is_digit(*at); ++at) index = 10 * index + (*at - '0');
@@ -206,7 +221,7 @@ class LibsvmRows {
     if (!index) {
       refuse_line(file_, line_,
                   "the index in {} is not a whole number from 0 to 2^64 - 1. Number the features, "
-                  "or save triplets, whose ids may be any text.",
+                  "or save Vowpal Wabbit's text, whose names may be any words.",
                   shown(word));
     }
     return *index;
@@ -241,13 +256,13 @@ class LibsvmRows {
 /// Gathers the blocks' rows.
 struct LibsvmFile {
   explicit LibsvmFile(const std::string& name)
-      : labels(name), offsets(name), indices(name), values(name), blanks(name) {
+      : labels(name), offsets(name), indices(name), values(name), blanks(name), weights(name) {
     offsets.push_back(0);
   }
 
   Index rows() const { return labels.positions.size(); }
 
-  void append(const LibsvmRows& block, bool keep_every_blank) {
+  void append(const LibsvmRows& block, bool keep_every_blank, bool has_weights) {
     for (const BlankLine& blank : block.blanks) {
       if (blank.is_one_space || keep_every_blank) {
         blanks.push_back({rows() + blank.rows_above, blank.is_one_space});
@@ -255,6 +270,7 @@ struct LibsvmFile {
     }
     for (const LibsvmRows::Row& row : block.rows) {
       labels.add(row.label, row.line);
+      if (has_weights) weights.push_back(row.weight);
       offsets.push_back(indices.size() + row.end);
     }
     indices.append(std::span(block.indices).first(block.entries));
@@ -288,6 +304,7 @@ struct LibsvmFile {
   GrowingArray<std::int32_t> indices;
   GrowingArray<float> values;
   GrowingArray<BlankLine> blanks;
+  GrowingArray<long double> weights;
   std::uint64_t least = UINT64_MAX;
   std::uint64_t greatest = 0;
 };
@@ -383,45 +400,6 @@ FileContents contents_of(LibsvmFile& file, const LibsvmHeader& header, std::opti
 
 }  // namespace
 
-// A table's text can hold a time or a score such as 12:30, so one such word does not decide it.
-bool is_libsvm(std::string_view head) {
-  Index lines = 0;
-  Index with_entries = 0;
-  Index with_other_words = 0;
-  bool is_plain = false;
-  for (std::string_view rest = head; !rest.empty();) {
-    std::string_view line = without_comment(take_line(rest));
-    std::string_view label = take_word(line);
-    if (label.empty()) continue;
-    ++lines;
-    std::string_view next = is_index_and_value(label) ? std::exchange(label, "") : take_word(line);
-    while (label.ends_with(',') && !next.empty() && !is_index_and_value(next)) {
-      label = std::exchange(next, take_word(line));
-    }
-    const std::string_view last = label.substr(label.find_last_of(",;") + 1);
-    const bool ends_in_date = last != label && !last.empty() && !is_numeral(last) &&
-                              std::ranges::count_if(last, is_digit) >= 4 &&
-                              (is_digit(last[0]) || last[0] == '"');
-    if (is_index_and_value(next) && !ends_in_date) {
-      ++with_entries;
-      is_plain = is_plain || label.find_first_of(",;") == std::string_view::npos ||
-                 label.find_first_not_of("0123456789,") == std::string_view::npos;
-    } else if (!next.empty()) {
-      ++with_other_words;
-    }
-  }
-  return with_entries > 0 &&
-         (2 * with_entries >= lines || (is_plain && 4 * with_entries >= with_other_words));
-}
-
-bool has_libsvm_labels(std::string_view head) {
-  while (!head.empty()) {
-    std::string_view line = without_comment(take_line(head));
-    if (!is_index_and_value(take_word(line)) && is_index_and_value(take_word(line))) return true;
-  }
-  return false;
-}
-
 FileContents read_libsvm(TextReader& reader, const ReadOptions& options) {
   const std::string& name = reader.name();
   const LibsvmHeader header = read_libsvm_header(reader);
@@ -445,18 +423,25 @@ FileContents read_libsvm(TextReader& reader, const ReadOptions& options) {
                  hashed ? UINT64_MAX : kLargestDimension - (base ? 1 : 0), options.hash_features,
                  header.rows.has_value()};
   if (header.rows) rule.limit = header.features - 1;
+  rule.has_fields = is_libffm(reader.head());
+  rule.has_weights = starts_with_weights(name, reader.head(), options);
 
   for (Index rows = 0;;) {
     LibsvmFile file(name);
     reader.parse_blocks(
         LibsvmRows(name, rule), [](TextBlock block, LibsvmRows& parsed) { parsed.parse(block); },
-        [&](const LibsvmRows& parsed) { file.append(parsed, header.rows.has_value()); }, {},
+        [&](const LibsvmRows& parsed) {
+          file.append(parsed, header.rows.has_value(), rule.has_weights);
+        },
         reader.blocks_a_piece());
     const bool is_last = !reader.has_more();
     if (rows == 0) refuse_title_as_row(file);
     FileContents contents =
         contents_of(file, header, base, options.hash_features, rows == 0 && is_last);
-    contents.format = reader.describe("LIBSVM text");
+    contents.format = reader.describe(rule.has_fields    ? "libffm text"
+                                      : rule.has_weights ? "LIBSVM text with label:weight"
+                                                         : "LIBSVM text");
+    if (rule.has_weights) contents.weights = {name, file.weights.take()};
     rows += contents.matrix.rows;
     if (is_last) {
       if (header.rows && rows != header.rows) refuse_row_count(name, *header.rows, rows);

@@ -1,21 +1,8 @@
 #include "io/formats/numbers.hpp"
 
 #include <algorithm>
-#include <array>
 
 namespace sparsetrain::parsing {
-
-bool is_tiny(std::string_view number) {
-  const std::string_view digits = number.substr(0, number.find_first_of("eE"));
-  const auto point = static_cast<double>(std::min(digits.find('.'), digits.size()));
-  const auto first_digit = static_cast<double>(digits.find_first_of("123456789"));
-  double exponent = 0;
-  for (const char c : number.substr(digits.size())) {
-    if (is_digit(c)) exponent = 10 * exponent + (c - '0');
-  }
-  if (number.find('-', digits.size()) != std::string_view::npos) exponent = -exponent;
-  return point - first_digit + exponent < 0;
-}
 
 std::optional<long double> label_number_from(std::string_view text) {
   const bool negative = text.starts_with('-') && !text.starts_with("-+");
@@ -50,27 +37,25 @@ bool is_dressed_number(std::string_view text) {
   return text.size() < size && is_numeral(trimmed(text));
 }
 
-bool means_missing(std::string_view text) {
-  constexpr std::array<std::string_view, 11> kMarkers = {
-      "", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-"};
-  return text.size() <= 4 && std::ranges::count(kMarkers, in_lower_case(text)) > 0;
+std::string why_not_value(std::string_view text) {
+  if (text.empty()) return "a value is missing. Fill it in, or remove the entry.";
+  if (real_from<float>(text)) {
+    return fmt::format("the value {} is {}. Replace it, or remove the entry.", shown(text),
+                       std::ranges::any_of(text, is_digit)
+                           ? "too large for float32"
+                           : "NaN or infinite, which cannot be trained on");
+  }
+  if (with_decimal_point(text)) {
+    return fmt::format("the value {} has a comma. Write decimals with a point, as in 1234.5.",
+                       shown(text));
+  }
+  return fmt::format(
+      "the value {} is not a number. Write it plainly, as in 1234.5, or remove the entry.",
+      shown(text));
 }
 
 void refuse_value(std::string_view file, Index line, std::string_view text) {
-  if (text.empty()) refuse_line(file, line, "a value is missing. Fill it in, or remove the entry.");
-  if (real_from<float>(text)) {
-    refuse_line(file, line, "the value {} is {}. Replace it, or remove the entry.", shown(text),
-                std::ranges::any_of(text, is_digit)
-                    ? "too large for float32"
-                    : "NaN or infinite, which cannot be trained on");
-  }
-  if (with_decimal_point(text)) {
-    refuse_line(file, line, "the value {} has a comma. Write decimals with a point, as in 1234.5.",
-                shown(text));
-  }
-  refuse_line(file, line,
-              "the value {} is not a number. Write it plainly, as in 1234.5, or remove the entry.",
-              shown(text));
+  refuse_line(file, line, "{}", why_not_value(text));
 }
 
 std::string_view DecimalMarks::normalized(Index line, std::string_view text) {

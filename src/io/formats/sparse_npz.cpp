@@ -13,8 +13,10 @@
 #include "io/bytes/byte_sink.hpp"
 #include "io/bytes/zip_archive.hpp"
 #include "io/bytes/zip_writer.hpp"
+#include "io/formats/dense_npy.hpp"
 #include "io/formats/growing_coordinates.hpp"
 #include "io/formats/npy.hpp"
+#include "io/label_files.hpp"
 #include "io/no_rows.hpp"
 #include "sparse/reorder.hpp"
 
@@ -291,8 +293,29 @@ class MatrixReader {
   std::array<Index, 2> extents_{1, 1};
 };
 
+/// What numpy.savez(name, X=x, y=y) writes, or a zip of one array.
+std::optional<FileContents> read_dense_members(const ZipArchive& archive,
+                                               const ReadOptions& options) {
+  const std::vector<std::string> members = archive.members();
+  const auto named = [&](std::string_view name) {
+    return std::ranges::find_if(
+        members, [&](const std::string& member) { return parsing::is_word(member, name); });
+  };
+  if (members.size() == 1) return read_dense_npy(archive.open(members.front()), options);
+  if (members.size() != 2 || named("x.npy") == members.end() || named("y.npy") == members.end())
+    return {};
+  FileContents contents = read_dense_npy(archive.open(*named("x.npy")), options);
+  contents.labels = read_npy_labels(archive.open(*named("y.npy")), {});
+  if (contents.labels->rows() != contents.matrix.rows) {
+    refuse_file(archive.name(), "its y has {} rows, but its X has {}. Save one label for each row.",
+                contents.labels->rows(), contents.matrix.rows);
+  }
+  return contents;
+}
+
 std::string read_sparse_format(const ZipArchive& archive) {
   if (!archive.has("format.npy")) {
+    if (archive.has("indptr.npy")) return "csr";  // as numpy.savez of a matrix's four arrays
     std::vector<std::string> members = archive.members();
     members.resize(std::min<std::size_t>(members.size(), 5));
     refuse_file(archive.name(),
@@ -313,6 +336,8 @@ FileContents read_npz(ByteSource source, const ReadOptions& options) {
   const Pieces<FileContents>& pieces = options.pieces;
   const std::string compression = source.describe("");
   const ZipArchive archive(std::move(source));
+  if (std::optional<FileContents> dense = read_dense_members(archive, options))
+    return std::move(*dense);
   const std::string format = read_sparse_format(archive);
   const auto contents = [&](SparseMatrix matrix) -> FileContents {
     std::string upper = format;

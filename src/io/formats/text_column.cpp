@@ -41,11 +41,11 @@ bool read_as_numbers(const TextColumn& column, const LabelSpelling& spelling,
     } else if (number) {
       ++numbers;
       fractions += *number != std::floor(*number) ? 1 : 0;
-    } else if (text.find(',') != std::string_view::npos &&
+    } else if (!spelling.allows_lists && text.find(',') != std::string_view::npos &&
                text.find_first_not_of("0123456789+-,. ") == std::string_view::npos) {
       refuse_line(column.file, column.first_lines[i],
                   "the label {} could be a number or a list. Write a number as in 1234.5, and "
-                  "several labels as a column of 0 or 1 for each.",
+                  "for lists give --task multilabel.",
                   shown(text));
     } else if (is_dressed_number(text)) {
       refuse_amount(column, i);
@@ -129,7 +129,8 @@ Labels single_labels(const TextColumn& column, const LabelSpelling& spelling) {
     const std::int32_t position = column.positions[spelling.headings + row];
     labels.numbers[row] = meanings[position];
     if (std::isnan(meanings[position]) && labels.first_unlabelled.empty()) {
-      labels.first_unlabelled = fmt::format("line {}", column.first_lines[position]);
+      labels.first_unlabelled =
+          fmt::format("{} {}", column.record_noun, column.first_lines[position]);
     }
   }
   return labels;

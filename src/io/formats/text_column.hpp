@@ -26,9 +26,10 @@ struct TextColumn {
   std::shared_ptr<const IdList> take_ids();
 
   std::string file;
-  IdList distinct;                       ///< in the order of their first lines
-  GrowingArray<std::int32_t> positions;  ///< [rows]
-  GrowingArray<Index> first_lines;       ///< [distinct]
+  std::string_view record_noun = "line";  ///< for messages
+  IdList distinct;                        ///< in the order of their first lines
+  GrowingArray<std::int32_t> positions;   ///< [rows]
+  GrowingArray<Index> first_lines;        ///< [distinct]
 
  private:
   // Files are often sorted, so that an id repeats the one above.
@@ -47,6 +48,7 @@ struct TextColumn {
 struct LabelSpelling {
   Index headings = 0;  ///< The first rows, which are not labels and do not recur.
   bool decimal_commas = false;
+  bool allows_lists = false;  ///< so that "3,5" is a name, to be split later
 };
 
 /// A number or a class's name for each row. Empty text is no label, as is "NA" among numbers.

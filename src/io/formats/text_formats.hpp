@@ -2,27 +2,21 @@
 
 #include <string_view>
 
+#include "io/formats/libsvm_dialect.hpp"
 #include "io/formats/text_reader.hpp"
 #include "io/rows_to_write.hpp"
 
 namespace sparsetrain::parsing {
 
-// Each looks at a reader's head().
+/// Looks at a reader's head().
 bool is_matrix_market(std::string_view head);
-bool is_libsvm(std::string_view head);
-bool has_libsvm_labels(std::string_view head);
+
+/// Throws an InputError that names the format, if it is one that is known and not read. Unless the
+/// text `is_table`, that includes near misses of LIBSVM's.
+void refuse_foreign(const std::string& file, std::string_view head, bool is_table);
 
 FileContents read_matrix_market(TextReader& reader, const ReadOptions& options);
 FileContents read_libsvm(TextReader& reader, const ReadOptions& options);
-
-struct Table;
-
-FileContents read_triplets(TextReader& reader, const ReadOptions& options);
-FileContents read_table_as_triplets(TextReader& reader, const Table& table);
-Labels read_label_table(TextReader& reader, const LabelledRows& rows);
-
-/// The labels that a file's matrix stands for.
-Labels matrix_as_labels(const std::string& file, FileContents contents);
 
 /// Indices start from 1, and a comment says so. Without labels, each row has label 0. Throws an
 /// InputError for a matrix of labels that is not all ones, or names with spaces, commas, : or #.

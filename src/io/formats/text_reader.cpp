@@ -3,12 +3,7 @@
 #include <iconv.h>
 
 #include <algorithm>
-#include <condition_variable>
 #include <cstdint>
-#include <exception>
-#include <mutex>
-
-#include "base/thread_pool.hpp"
 
 namespace sparsetrain {
 
@@ -26,8 +21,6 @@ TextSplit TextSplit::into_pieces(Index bytes) {
 
 namespace sparsetrain::parsing {
 namespace {
-
-constexpr std::size_t kHeadBytes = std::size_t{1} << 17;
 
 /// A CR at the very end does not count, since an LF may follow it.
 std::string_view whole_lines(std::string_view text) {
@@ -48,14 +41,6 @@ std::string shown(std::string_view text) {
   return quoted + (text.size() > kLongest ? "...\"" : "\"");
 }
 
-std::string in_lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
-  return lower;
-}
-
 Index count_line_ends(std::string_view text) {
   const auto ends_line = [](char c, char next) {
     return static_cast<std::uint8_t>((c == '\n') | ((c == '\r') & (next != '\n')));
@@ -72,6 +57,15 @@ Index count_line_ends(std::string_view text) {
     count += ends_line(text[i], i + 1 < text.size() ? text[i + 1] : '\0');
   }
   return count;
+}
+
+bool most_lines_are(std::string_view text, bool (*test)(std::string_view line)) {
+  Index lead = 0;
+  while (!text.empty()) {
+    const std::string_view line = trimmed(take_line(text));
+    if (!line.empty() && line[0] != '#') lead += test(line) ? 1 : -1;
+  }
+  return lead > 0;
 }
 
 class TextReader::Utf16 {
@@ -128,8 +122,8 @@ void TextReader::refill() {
   ahead_ += utf16_ ? utf16_->decode(name(), bytes, ended_) : bytes;
 }
 
-std::string_view TextReader::head() {
-  while (!ended_ && ahead_.size() - at_ < kHeadBytes) refill();
+std::string_view TextReader::head(std::size_t bytes) {
+  while (!ended_ && ahead_.size() - at_ < bytes) refill();
   const std::string_view text = std::string_view(ahead_).substr(at_);
   if (ended_) return text;
   const std::string_view lines = whole_lines(text);
@@ -164,12 +158,18 @@ Index TextReader::read(std::span<char> text) {
   }
 }
 
-TextBlock TextReader::take_block(GrowingArray<char>& buffer, const Cut& cut) {
+TextBlock TextReader::take_block(GrowingArray<char>& buffer, const Work& work) {
   buffer.truncate(0);
   buffer.append(carry_);
   carry_.clear();
   std::string_view text;
   for (Index wanted = split_.block_bytes; text.empty(); wanted = buffer.size()) {
+    if (buffer.size() >= work.longest_record) {
+      refuse_line(name(), line_,
+                  "it goes on for over {}, which is the limit. Close any quote that is open, or "
+                  "shorten the line.",
+                  readable_bytes(static_cast<double>(work.longest_record)));
+    }
     const Index missing = wanted - read(buffer.extend(wanted));
     buffer.truncate(buffer.size() - missing);
     if (buffer.empty()) return {};
@@ -179,7 +179,7 @@ TextBlock TextReader::take_block(GrowingArray<char>& buffer, const Cut& cut) {
     }
     const std::string_view all(buffer.data(), buffer.size());
     text = whole_lines(all);
-    if (cut && missing == 0) text = text.substr(0, cut(text));
+    if (work.cut && missing == 0) text = text.substr(0, work.cut(text));
     if (!text.empty()) carry_ = all.substr(text.size());
   }
   return {text, std::exchange(line_, line_ + count_line_ends(text))};
@@ -190,51 +190,20 @@ Index TextReader::useful_threads() const {
   return std::clamp<Index>(std::ssize(ahead_) / split_.block_bytes, 1, split_.threads);
 }
 
-// Each thread reads a block, parses it and waits for its turn to merge, so that reading,
-// decompressing and merging all overlap the other threads' parsing.
-void TextReader::run_blocks(Index threads, const std::function<void(TextBlock, Index)>& parse,
-                            const std::function<void(Index)>& merge, const Cut& cut,
-                            Index most_blocks) {
-  std::mutex reading;
-  Index taken = 0;
-  bool all_taken = false;
-  std::mutex merging;
-  std::condition_variable turned;
-  Index merged = 0;
-  std::exception_ptr first_fault;
-
-  ThreadPool(static_cast<int>(threads)).run_fallible(threads, [&](Index thread) {
-    GrowingArray<char> buffer(name());
-    for (;;) {
-      Index turn = 0;
-      TextBlock block;
-      std::exception_ptr fault;
-      try {
-        std::unique_lock lock(reading);
-        if (all_taken || taken == most_blocks) return;
-        turn = taken++;
-        all_taken = true;  // and it stays so if reading throws
-        block = take_block(buffer, cut);
-        all_taken = block.text.empty();
-        lock.unlock();
-        if (!block.text.empty()) parse(block, thread);
-      } catch (...) {
-        fault = std::current_exception();
-      }
-      std::unique_lock lock(merging);
-      turned.wait(lock, [&] { return merged == turn; });
-      if (!first_fault) first_fault = fault;
-      try {
-        if (!first_fault && !block.text.empty()) merge(thread);
-      } catch (...) {
-        first_fault = std::current_exception();
-      }
-      ++merged;
-      turned.notify_all();
-      if (first_fault) return;
-    }
-  });
-  if (first_fault) std::rethrow_exception(first_fault);
+// Reading, decompressing and merging all overlap the other threads' parsing.
+void TextReader::run_blocks(const Work& work) {
+  const Index threads = useful_threads();
+  std::vector<TextBlock> blocks(threads);
+  std::vector<GrowingArray<char>> buffers;
+  buffers.reserve(threads);
+  for (Index thread = 0; thread < threads; ++thread) buffers.emplace_back(name());
+  const auto take = [&](Index thread) {
+    if (work.goes_on && !work.goes_on()) return false;
+    blocks[thread] = take_block(buffers[thread], work);
+    return !blocks[thread].text.empty();
+  };
+  run_in_order(threads, {take, [&](Index thread) { work.parse(blocks[thread], thread); },
+                         work.merge, work.stages});
 }
 
 }  // namespace sparsetrain::parsing

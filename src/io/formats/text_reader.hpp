@@ -9,6 +9,8 @@
 #include "base/errors.hpp"
 #include "base/growing_array.hpp"
 #include "base/machine.hpp"
+#include "base/ordered_work.hpp"
+#include "base/scanning.hpp"
 #include "io/bytes/byte_source.hpp"
 #include "io/file_contents.hpp"
 
@@ -38,40 +40,10 @@ template <class... Args>
 /// The start of some text from a file, quoted for a message, with all but ASCII spelt out.
 std::string shown(std::string_view text);
 
-inline bool is_space(char c) { return c == ' ' || c == '\t'; }
-inline bool is_line_end(char c) { return c == '\n' || c == '\r'; }
-inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
-
-inline std::string_view trimmed(std::string_view text) {
-  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
-  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
-  return text;
-}
-
-std::string in_lower_case(std::string_view text);
-
-/// Removes the first line from `text`, and returns it without its LF, CRLF or CR.
-inline std::string_view take_line(std::string_view& text) {
-  std::size_t size = 0;
-  while (size < text.size() && !is_line_end(text[size])) ++size;
-  const std::string_view line = text.substr(0, size);
-  text.remove_prefix(size);
-  if (text.starts_with('\r')) text.remove_prefix(1);
-  if (text.starts_with('\n')) text.remove_prefix(1);
-  return line;
-}
-
-/// Removes the first word from a line, and returns it. It is empty if there is none.
-inline std::string_view take_word(std::string_view& line) {
-  while (!line.empty() && is_space(line.front())) line.remove_prefix(1);
-  std::size_t size = 0;
-  while (size < line.size() && !is_space(line[size])) ++size;
-  const std::string_view word = line.substr(0, size);
-  line.remove_prefix(size);
-  return word;
-}
-
 Index count_line_ends(std::string_view text);
+
+/// Whether over half of the lines pass the test, of those that are neither blank nor comments.
+bool most_lines_are(std::string_view text, bool (*test)(std::string_view line));
 
 /// Whole lines. The last has its line end, so a scan that stops at one needs no other bound.
 struct TextBlock {
@@ -92,8 +64,9 @@ class TextReader {
   std::string describe(std::string_view format) const { return source_.describe(format); }
 
   /// The next lines, which stay unread: enough to tell a layout by, whatever the split. Empty only
-  /// at the end, and valid until the next call. A first line that is very long is cut short.
-  std::string_view head();
+  /// at the end, and valid until the next call. A first line beyond `bytes` is cut short.
+  std::string_view head(std::size_t bytes = kHeadBytes);
+  static constexpr std::size_t kHeadBytes = std::size_t{1} << 17;
 
   /// The number of the first unread line.
   Index line() const { return line_; }
@@ -103,16 +76,29 @@ class TextReader {
   /// other threads do likewise. Then `merge(piece)` is called for one block at a time, in the
   /// file's order, while the block's text is still there. It throws the first block's fault.
   template <class Piece, class Parse, class Merge>
-  void parse_blocks(const Piece& piece, const Parse& parse, const Merge& merge, const Cut& cut = {},
+  void parse_blocks(const Piece& piece, const Parse& parse, const Merge& merge,
                     Index most_blocks = std::numeric_limits<Index>::max()) {
     struct alignas(128) Apart {
       Piece piece;
     };
     std::vector<Apart> own(useful_threads(), Apart{piece});
-    run_blocks(
-        std::ssize(own), [&](TextBlock block, Index thread) { parse(block, own[thread].piece); },
-        [&](Index thread) { merge(own[thread].piece); }, cut, most_blocks);
+    run_blocks({.parse = [&](TextBlock block, Index thread) { parse(block, own[thread].piece); },
+                .merge = [&](Index thread, Index) { merge(own[thread].piece); },
+                .goes_on = [&] { return most_blocks-- > 0; }});
   }
+
+  struct Work {
+    std::function<void(TextBlock, Index thread)> parse;
+    std::function<void(Index thread, Index stage)> merge;
+    Index stages = 1;                 ///< as in OrderedWork
+    std::function<bool()> goes_on{};  ///< asked before each block
+    Cut cut{};
+    Index longest_record = std::numeric_limits<Index>::max();  ///< in bytes
+  };
+
+  /// What parse_blocks() does, on useful_threads().
+  void run_blocks(const Work& work);
+  Index useful_threads() const;
 
   /// Whether parse_blocks() left some text, because it had read `most_blocks`.
   bool has_more() { return !carry_.empty() || !head().empty(); }
@@ -124,10 +110,7 @@ class TextReader {
 
   void refill();
   Index read(std::span<char> text);
-  TextBlock take_block(GrowingArray<char>& buffer, const Cut& cut);
-  Index useful_threads() const;
-  void run_blocks(Index threads, const std::function<void(TextBlock, Index)>& parse,
-                  const std::function<void(Index)>& merge, const Cut& cut, Index most_blocks);
+  TextBlock take_block(GrowingArray<char>& buffer, const Work& work);
 
   ByteSource& source_;
   TextSplit split_;

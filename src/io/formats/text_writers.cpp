@@ -166,6 +166,11 @@ void write_text_labels(ByteSink& sink, const RowsToWrite& rows, char delimiter) 
   TextOutput out(sink);
   if (has_ids) out.write("id", delimiter);
   for (Index column = 0; column < rows.columns; ++column) {
+    if (const IdList* headings = form->source.headings.get()) {
+      out.write_field((*headings)[column], *rows.formulas);
+      out.write(after(column));
+      continue;
+    }
     rows.columns == 1 ? out.write("label\n") : out.write("label_", column, after(column));
   }
   rows.for_each([&](const RowsToWrite::Chunk& chunk, Index first_row) {

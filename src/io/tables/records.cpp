@@ -1,4 +1,4 @@
-#include "io/formats/records.hpp"
+#include "io/tables/records.hpp"
 
 #include <algorithm>
 
@@ -16,6 +16,18 @@ bool starts_table_comment(std::string_view text) {
 
 }  // namespace
 
+Records::Records(char delimiter, Index record_width)
+    : delimiter_(delimiter), record_width_(record_width) {
+  for (const char c : {'\n', '\r', '\t', delimiter})
+    may_end_field_[static_cast<unsigned char>(c)] = true;
+}
+
+bool Records::is_comment() const {
+  std::string_view rest(at_, end_);
+  return starts_table_comment(rest) &&
+         std::ranges::count(take_line(rest), delimiter_) + 1 != record_width_;
+}
+
 void Records::start(TextBlock block) {
   at_ = block.text.data();
   end_ = at_ + block.text.size();
@@ -30,12 +42,14 @@ bool Records::next() {
     fields_.clear();
     filled_ = 0;
     quoted_id_ = stray_quote_ = open_quote_ = false;
-    if (!starts_table_comment({at_, end_})) split_record();
+    if (!is_comment()) split_record();
     std::string_view rest(at_, end_);
     take_line(rest);
     at_ = rest.data();
     ++next_line_;
-    if (filled_ > 0 || stray_quote_) return true;
+    // pandas writes "" for a missing cell that is alone on its line.
+    if (filled_ > 0 || stray_quote_ || (quoted_id_ && fields_.size() == 1)) return true;
+    empty_records_ += fields_.size() > 1 && delimiter_ != kAnySpaces ? 1 : 0;
   }
   return false;
 }
@@ -63,7 +77,11 @@ bool Records::at_delimiter() const {
 
 std::string_view Records::take_plain() {
   const char* begin = at_;
-  while (!at_field_end()) ++at_;
+  for (const char* at = at_;; ++at) {
+    while (at != end_ && !may_end_field_[static_cast<unsigned char>(*at)]) ++at;
+    at_ = at;
+    if (at_field_end()) break;
+  }
   std::string_view text = trimmed({begin, at_});
   while (delimiter_ == kSingleColumn && !text.empty() && is_filler(text.back())) {
     text.remove_suffix(1);
@@ -103,9 +121,9 @@ std::string_view Records::take_quoted() {
   return plain;
 }
 
-std::size_t Records::whole_records(std::string_view lines, char delimiter) {
+std::size_t Records::whole_records(std::string_view lines) const {
   if (lines.find('"') == std::string_view::npos) return lines.size();
-  Records records(delimiter);
+  Records records(delimiter_, record_width_);
   records.start({lines});
   while (records.next()) {
     if (records.open_quote_) return records.record_ - lines.data();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <forward_list>
 #include <span>
 #include <string>
@@ -19,7 +20,8 @@ inline constexpr char kTwoColons = ':';
 /// skips comments and records whose fields are all empty.
 class Records {
  public:
-  explicit Records(char delimiter) : delimiter_(delimiter) {}
+  /// A line that starts as a comment does is a record if it has `record_width` fields.
+  explicit Records(char delimiter, Index record_width = 0);
 
   /// The fields of the text before stay valid until this call.
   void start(TextBlock block);
@@ -38,10 +40,14 @@ class Records {
   /// a field.
   bool has_stray_quote() const { return stray_quote_; }
 
+  /// How many records of delimiters alone it has skipped.
+  Index empty_records() const { return empty_records_; }
+
   /// How many bytes of these lines make whole records.
-  static std::size_t whole_records(std::string_view lines, char delimiter);
+  std::size_t whole_records(std::string_view lines) const;
 
  private:
+  bool is_comment() const;
   void split_record();
   void skip_padding();
   bool at_delimiter() const;
@@ -50,6 +56,9 @@ class Records {
   std::string_view take_quoted();
 
   char delimiter_;
+  Index record_width_;
+  std::array<bool, 256> may_end_field_{};
+  Index empty_records_ = 0;
   const char* at_ = nullptr;
   const char* end_ = nullptr;
   const char* record_ = nullptr;

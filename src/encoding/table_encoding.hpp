@@ -1,0 +1,210 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "encoding/cells.hpp"
+#include "encoding/id_list.hpp"
+#include "sparsetrain/names.hpp"
+
+// How the columns of a table become features. Each feature has an id, such as "3=Private" for a
+// value of column 3 or "0:knot7", which the model lists or hashes like the ids of a log.
+
+namespace sparsetrain {
+
+enum class ColumnKind { kCategory, kNumber, kDate, kList, kText, kVector };
+
+inline constexpr Names<ColumnKind, 6> kColumnKindNames{{{"categorical", ColumnKind::kCategory},
+                                                        {"numeric", ColumnKind::kNumber},
+                                                        {"date", ColumnKind::kDate},
+                                                        {"list", ColumnKind::kList},
+                                                        {"text", ColumnKind::kText},
+                                                        {"vector", ColumnKind::kVector}}};
+
+struct TableColumn {
+  std::string name;
+  ColumnKind kind = ColumnKind::kCategory;
+  char separator = ',';  ///< of a list
+
+  // Of numbers and dates.
+  std::vector<double> knots{};  ///< ascending
+  std::vector<double> ranks{};  ///< the share of the training cells below each knot
+  bool has_words = false;       ///< Some training cells were neither, and counted as categories.
+
+  /// Most training cells had a feature of their own. Whole numbers are looked up only then.
+  bool repeats = false;
+
+  bool has_knots() const { return kind == ColumnKind::kNumber || kind == ColumnKind::kDate; }
+  std::optional<double> amount_in(std::string_view cell) const {
+    return kind == ColumnKind::kDate ? time_in(cell) : number_in(cell);
+  }
+  bool is_possible() const;
+  bool operator==(const TableColumn&) const = default;
+};
+
+struct TableEncoding {
+  std::vector<TableColumn> columns{};
+  std::string id{};  ///< the column that predictions carry, if any
+  Index width = 0;   ///< of a training file with no header, whose columns are named by number
+  bool is_vw = false;
+
+  bool operator==(const TableEncoding&) const = default;
+};
+
+/// The features of a column that stand for no one value. Its knots follow them.
+enum ColumnSlot : std::uint8_t {
+  kMissingSlot,
+  kOtherSlot,
+  kRankSlot,
+  kWeekdaySlots,
+  kHourSlots = kWeekdaySlots + 7,
+  kKnotSlots = kHourSlots + 24
+};
+
+std::string slot_id(Index column, Index slot);
+
+/// The slots of a time's day of the week and of its hour.
+std::array<Index, 2> calendar_slots(double seconds);
+
+/// Spells the ids of a column's values. One that is very long ends in a hash of itself.
+class ValueId {
+ public:
+  explicit ValueId(Index column);
+
+  // Each is valid until the next call.
+  std::string_view of(std::string_view value, std::string_view space = {});
+  std::string_view of_word(std::string_view word);
+  std::string_view of_number(double whole);
+
+ private:
+  static constexpr std::size_t kLongest = 100;
+
+  char* append(char* end, std::string_view part);
+
+  std::array<char, 2 * kLongest + 32> text_;  // NOLINT(*-member-init): it is made for each cell.
+  char* start_;
+};
+
+inline bool is_countable(double number) {
+  return std::abs(number) < 0x1p53 &&
+         number == static_cast<double>(static_cast<std::int64_t>(number));
+}
+
+/// Calls `visit(id, weight)` for each value in a cell of a column without knots, and returns
+/// whether all could be read. The weights of a list or a text have length 1 if none repeats.
+template <class Visit>
+bool for_each_value(const TableColumn& column, std::string_view cell, ValueId& id,
+                    const Visit& visit) {
+  if (column.kind == ColumnKind::kCategory) {
+    visit(id.of(plain_id(cell)), 1.0F);
+  } else if (column.kind == ColumnKind::kVector) {
+    for (VectorEntries entries(cell); const auto entry = entries.next();) {
+      if (!std::isfinite(entry->value)) return false;
+      if (entry->value != 0) visit(id.of(entry->name, entry->space), entry->value);
+    }
+  } else {
+    const bool is_text = column.kind == ColumnKind::kText;
+    const auto for_each_part = [&](const auto& take) {
+      for (std::string_view rest = cell, word; is_text && !(word = take_letters(rest)).empty();)
+        take(word);
+      for (Elements list(is_text ? "" : cell, column.separator);
+           const auto element = list.next();) {
+        if (!parsing::means_missing(*element)) take(*element);
+      }
+    };
+    Index count = 0;
+    for_each_part([&](std::string_view) { ++count; });
+    const float weight = 1 / std::sqrt(static_cast<float>(std::max<Index>(count, 1)));
+    for_each_part([&](std::string_view part) {
+      visit(is_text ? id.of_word(part) : id.of(plain_id(part)), weight);
+    });
+  }
+  return true;
+}
+
+/// Turns cells into features, for files and for the predictor alike. Allocates nothing once made.
+class CellEncoder {
+ public:
+  enum class Outcome { kMissing, kKnown, kUnknown, kUnreadable };
+
+  /// With no `ids`, it hashes into the features.
+  CellEncoder(std::shared_ptr<const TableEncoding> table, std::shared_ptr<const IdList> ids,
+              Index features);
+
+  const TableEncoding& table() const { return *table_; }
+
+  /// Calls `emit(feature, value)`, perhaps twice for one feature. What training never met gives
+  /// nothing, since its weights would be untrained.
+  template <class Emit>
+  Outcome encode(Index number, std::string_view cell, const Emit& emit) const {
+    const TableColumn& column = table_->columns[number];
+    const std::vector<std::int32_t>& slots = slots_[number];
+    const auto put = [&](std::int32_t feature, float value) {
+      if (feature >= 0 && value != 0) emit(feature, value);
+    };
+    if (parsing::means_missing(cell)) {
+      put(slots[kMissingSlot], 1);
+      return Outcome::kMissing;
+    }
+    ValueId id(number);
+    bool is_known = false;
+    bool is_empty = true;
+    const auto put_value = [&](std::string_view value, float weight) {
+      const std::int32_t feature = feature_of(value);
+      is_known = is_known || feature >= 0;
+      is_empty = false;
+      put(feature >= 0 ? feature : slots[kOtherSlot], weight);
+    };
+    if (!column.has_knots()) {
+      if (!for_each_value(column, cell, id, put_value)) return Outcome::kUnreadable;
+    } else if (const std::optional<double> amount = column.amount_in(cell)) {
+      put_amount(column, slots, *amount, put);
+      if (column.repeats && is_countable(*amount)) put(feature_of(id.of_number(*amount)), 1);
+      return Outcome::kKnown;
+    } else if (column.has_words) {
+      put_value(id.of(cell), 1);
+    } else {
+      return Outcome::kUnreadable;
+    }
+    return is_empty ? Outcome::kMissing : is_known ? Outcome::kKnown : Outcome::kUnknown;
+  }
+
+  /// For Outcome::kUnreadable: such as `"x" in column age is not a number`.
+  std::string complaint(Index number, std::string_view cell) const;
+
+ private:
+  std::int32_t feature_of(std::string_view id) const {
+    return ids_ ? ids_->find(id) : hashed_column(id, features_);
+  }
+
+  template <class Put>
+  static void put_amount(const TableColumn& column, const std::vector<std::int32_t>& slots,
+                         double amount, const Put& put) {
+    constexpr double kToUnitVariance = 3.4641016151377544;  // the root of 12, for a uniform rank
+    const std::vector<double>& knots = column.knots;
+    std::size_t below = 0;
+    for (std::size_t left = knots.size(); left > 1; left -= left / 2) {
+      below += knots[below + left / 2] <= amount ? left / 2 : 0;
+    }
+    const std::size_t above = std::min(below + 1, knots.size() - 1);
+    const double share =
+        above == below ? 0 : std::max(0.0, (amount - knots[below]) / (knots[above] - knots[below]));
+    const double rank = column.ranks[below] + share * (column.ranks[above] - column.ranks[below]);
+    put(slots[kRankSlot], static_cast<float>((rank - 0.5) * kToUnitVariance));
+    if (column.kind == ColumnKind::kDate) {
+      for (const Index slot : calendar_slots(amount)) put(slots[slot], 1);
+    }
+    put(slots[kKnotSlots + below], static_cast<float>(1 - share));
+    put(slots[kKnotSlots + above], static_cast<float>(share));
+  }
+
+  std::shared_ptr<const TableEncoding> table_;
+  std::shared_ptr<const IdList> ids_;
+  Index features_;
+  std::vector<std::vector<std::int32_t>> slots_;  ///< [columns, slots] their features, or -1
+};
+
+}  // namespace sparsetrain

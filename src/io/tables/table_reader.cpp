@@ -1,0 +1,196 @@
+#include "io/tables/table_reader.hpp"
+
+#include <fmt/ranges.h>
+
+#include "io/formats/coordinates.hpp"
+#include "io/formats/numbers.hpp"
+#include "io/formats/text_column.hpp"
+#include "io/no_rows.hpp"
+
+namespace sparsetrain::parsing {
+
+/// One thread's batch, and what it has noticed in all of its batches.
+struct alignas(128) TableReader::EncodedRows {
+  std::vector<Index> ends;
+  std::vector<std::int32_t> indices;
+  std::vector<float> values;
+  std::vector<float> numbers;  ///< [rows] several targets and any weight
+
+  std::vector<DecimalMarks> marks;
+  std::vector<Counts> counts;
+};
+
+/// Gathers batches.
+class TableReader::Piece {
+ public:
+  Piece(const TablePlan& plan, const TableLayout& layout)
+      : plan_(plan),
+        layout_(layout),
+        offsets_(layout.file),
+        indices_(layout.file),
+        values_(layout.file),
+        target_(layout.file),
+        targets_(layout.file),
+        weights_(layout.file) {
+    offsets_.push_back(0);
+    target_.record_noun = layout.record_noun;
+  }
+
+  Index rows() const { return offsets_.size() - 1; }
+  Index bytes() const { return 8 * indices_.size() + 40 * rows(); }
+
+  void append(const Cells& cells, const EncodedRows& encoded) {
+    const Index targets = std::ssize(plan_.targets);
+    const float* number = encoded.numbers.data();
+    for (Index row = 0; row < cells.rows(); ++row) {
+      if (targets == 1) target_.add(cells.columns[plan_.inputs.size()][row], cells.lines[row]);
+      for (Index k = 0; targets > 1 && k < targets; ++k) targets_.add(rows(), k, *number++);
+      if (!plan_.weight.empty()) weights_.push_back(*number++);
+      offsets_.push_back(indices_.size() + encoded.ends[row]);
+    }
+    indices_.append(encoded.indices);
+    values_.append(encoded.values);
+  }
+
+  FileContents finish(bool wants_lists) {
+    const Index count = rows();
+    require_possible_shape(layout_.file, count, plan_.features);
+    FileContents contents{
+        layout_.format, {count, plan_.features, offsets_.take(), indices_.take(), values_.take()}};
+    finish_matrix(layout_.file, contents.matrix);
+    if (plan_.targets.size() == 1) {
+      contents.labels = single_labels(
+          target_, {.decimal_commas = layout_.delimiter != ',', .allows_lists = wants_lists});
+    } else if (!plan_.targets.empty()) {
+      contents.labels = {.file = layout_.file,
+                         .matrix = std::make_shared<SparseMatrix>(
+                             targets_.finish(count, std::ssize(plan_.targets)))};
+      contents.labels->source.headings = id_list_of(plan_.targets);
+    }
+    if (!plan_.weight.empty()) contents.weights = {layout_.file, weights_.take()};
+    return contents;
+  }
+
+ private:
+  const TablePlan& plan_;
+  const TableLayout& layout_;
+  GrowingArray<Index> offsets_;
+  GrowingArray<std::int32_t> indices_;
+  GrowingArray<float> values_;
+  TextColumn target_;
+  Coordinates targets_;
+  GrowingArray<long double> weights_;
+};
+
+TableReader::TableReader(TableParts parts, const DataOptions& options)
+    : parts_(std::move(parts)),
+      plan_(parts_, options),
+      encoder_(plan_.encoding.table, plan_.encoding.feature_ids, plan_.features),
+      is_for_model_(options.model.has_value()),
+      wants_lists_(wants_multilabel(options)),
+      ids_(plan_.id.empty() ? nullptr
+                            : std::make_shared<StoredIds>(parts_.name, options.memory_limit > 0)),
+      counts_(plan_.inputs.size()) {}
+
+void TableReader::encode(const TableLayout& layout, const Cells& cells, EncodedRows& rows) const {
+  const std::vector<TableColumn>& columns = encoder_.table().columns;
+  const Index inputs = std::ssize(columns);
+  const Index end_of_targets = inputs + std::ssize(plan_.targets);
+  const Range numbers{plan_.targets.size() == 1 ? end_of_targets : inputs,
+                      end_of_targets + (plan_.weight.empty() ? 0 : 1)};
+  rows.ends.clear();
+  rows.indices.clear();
+  rows.values.clear();
+  rows.numbers.clear();
+  const auto emit = [&](std::int32_t feature, float value) {
+    rows.indices.push_back(feature);
+    rows.values.push_back(value);
+  };
+  for (Index row = 0; row < cells.rows(); ++row) {
+    const Index line = cells.lines[row];
+    for (Index i = 0; i < inputs; ++i) {
+      std::string_view cell = cells.columns[i][row];
+      if (columns[i].kind == ColumnKind::kNumber) cell = rows.marks[i].normalized(line, cell);
+      const CellEncoder::Outcome outcome = encoder_.encode(i, cell, emit);
+      if (outcome == CellEncoder::Outcome::kUnreadable) {
+        layout.refuse_at(line, "{}. Correct the cell, or leave it empty.",
+                         encoder_.complaint(i, cell));
+      }
+      rows.counts[i].known += outcome == CellEncoder::Outcome::kKnown ? 1 : 0;
+      rows.counts[i].unknown += outcome == CellEncoder::Outcome::kUnknown ? 1 : 0;
+    }
+    rows.ends.push_back(std::ssize(rows.indices));
+    for (Index i = numbers.begin; i < numbers.end; ++i) {
+      rows.numbers.push_back(
+          layout.number_at(line, i < end_of_targets ? plan_.targets[i - inputs] : plan_.weight,
+                           cells.columns[i][row], rows.marks[i]));
+    }
+  }
+}
+
+FileContents TableReader::read(Index part, const Pieces<FileContents>& pieces) {
+  FileContents contents;
+  TableHints hints = plan_.hints;
+  hints.piece_bytes = pieces.bytes;
+  parts_.open(part, hints, [&](TableSource& source) { contents = read(source, pieces); });
+  return contents;
+}
+
+FileContents TableReader::read(TableSource& source, const Pieces<FileContents>& pieces) {
+  const TableLayout& layout = source.layout();
+  const std::vector<Index> columns = plan_.columns_in(layout);
+  std::vector<EncodedRows> encoded(source.threads(),
+                                   {.marks = std::vector<DecimalMarks>(columns.size()),
+                                    .counts = std::vector<Counts>(counts_.size())});
+  auto piece = std::make_unique<Piece>(plan_, layout);
+  const auto merge = [&](const Cells& cells, Index thread, Index) {
+    if (cells.rows() == 0) return;
+    if (pieces.bytes > 0 && piece->rows() > 0 &&
+        piece->bytes() + 8 * std::ssize(encoded[thread].indices) > pieces.bytes) {
+      pieces.take(
+          std::exchange(piece, std::make_unique<Piece>(plan_, layout))->finish(wants_lists_));
+    }
+    piece->append(cells, encoded[thread]);
+    if (ids_) ids_->append(cells.columns.back());
+  };
+  empty_records_ += source.read(
+      {columns, [&](const Cells& cells, Index thread) { encode(layout, cells, encoded[thread]); },
+       merge});
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    DecimalMarks marks;
+    for (const EncodedRows& rows : encoded) {
+      marks.merge(rows.marks[i]);
+      if (i >= counts_.size()) continue;
+      counts_[i].known += rows.counts[i].known;
+      counts_[i].unknown += rows.counts[i].unknown;
+    }
+    marks.require_certain(
+        fmt::format("{}, column {}", layout.file, shown_name(layout.names[columns[i]])));
+  }
+  if (piece->rows() == 0) refuse_no_rows(layout.file, "it has no rows. Save it again.");
+  return piece->finish(wants_lists_);
+}
+
+void TableReader::describe(std::vector<std::string>& notes,
+                           std::vector<std::string>& warnings) const {
+  constexpr Index kFewestToJudge = 10;
+  notes.insert(notes.end(), plan_.notes.begin(), plan_.notes.end());
+  warnings.insert(warnings.end(), plan_.warnings.begin(), plan_.warnings.end());
+  if (empty_records_ > 0) {
+    (is_for_model_ && !ids_ ? warnings : notes)
+        .push_back(fmt::format("Skipped {} of {} with nothing but delimiters.",
+                               with_count(empty_records_, "line"), parts_.name));
+  }
+  for (std::size_t i = 0; is_for_model_ && i < counts_.size(); ++i) {
+    const auto [known, unknown] = counts_[i];
+    if (!encoder_.table().columns[i].repeats || unknown < std::max(9 * known, kFewestToJudge))
+      continue;
+    warnings.push_back(
+        fmt::format("The model does not know {} of the {} values in column {} of {}. Check that "
+                    "they are written as in the training data.",
+                    fmt::group_digits(unknown), fmt::group_digits(known + unknown),
+                    shown_name(plan_.inputs[i]), parts_.name));
+  }
+}
+
+}  // namespace sparsetrain::parsing
