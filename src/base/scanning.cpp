@@ -27,11 +27,9 @@ bool is_tiny(std::string_view number) {
   return point - first_digit + exponent < 0;
 }
 
-bool means_missing(std::string_view text) {
+bool is_missing_marker(std::string_view text) {
   constexpr std::array<std::string_view, 10> kMarkers = {"na",   "n/a",  "#n/a", "<na>", "nan",
                                                          "null", "none", "\\n",  "?",    "-"};
-  if (text.empty()) return true;
-  if (text.size() > 4 || is_digit(text.back())) return false;
   return std::ranges::any_of(kMarkers,
                              [&](std::string_view marker) { return is_word(text, marker); });
 }

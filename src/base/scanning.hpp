@@ -89,6 +89,10 @@ inline std::optional<std::uint64_t> whole_from(std::string_view text) {
 }
 
 /// Such as "NA": what programs write in place of a value.
-bool means_missing(std::string_view text);
+bool is_missing_marker(std::string_view text);
+
+inline bool means_missing(std::string_view text) {
+  return text.empty() || (text.size() <= 4 && !is_digit(text.back()) && is_missing_marker(text));
+}
 
 }  // namespace sparsetrain::parsing

@@ -2,11 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <cstring>
 #include <functional>
 
-#include "base/checksum.hpp"
 #include "base/utf8.hpp"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 namespace sparsetrain {
 
@@ -34,46 +35,59 @@ std::array<Index, 2> calendar_slots(double seconds) {
   return {kWeekdaySlots + of_week / 24, kHourSlots + of_week % 24};
 }
 
-ValueId::ValueId(Index column)
-    : start_(std::to_chars(text_.data(), text_.data() + 20, column).ptr) {
-  *start_++ = '=';
+// XXH3's seed would not serve for the column: short texts collide under seeds that are close.
+std::uint64_t key_of(Index column, std::string_view value) {
+  return XXH3_64bits(value.data(), value.size()) +
+         static_cast<std::uint64_t>(column) * 0x9E3779B97F4A7C15;
 }
 
-char* ValueId::append(char* end, std::string_view part) {
+std::uint64_t key_of(Index column, std::int64_t whole) {
+  return key_of(column, {reinterpret_cast<const char*>(&whole), sizeof(whole)});
+}
+
+char* ValueSpeller::append(char* end, std::string_view part) {
   if (part.size() <= kLongest) return std::ranges::copy(part, end).out;
   constexpr std::size_t kKept = kLongest - 17;
-  return fmt::format_to(std::copy_n(part.begin(), kKept, end), "#{:016x}",
-                        hash_of(std::as_bytes(std::span(part))));
+  return fmt::format_to(std::copy_n(part.begin(), kKept, end), "#{:016x}", key_of(0, part));
 }
 
-std::string_view ValueId::of(std::string_view value, std::string_view space) {
-  char* end = start_;
-  if (!space.empty()) {
-    end = append(end, space);
-    *end++ = '^';
-  }
+std::string_view ValueSpeller::joined(std::string_view value, std::string_view space) {
+  char* end = append(text_.data(), space);
+  if (!space.empty()) *end++ = '^';
   return {text_.data(), append(end, value)};
 }
 
-std::string_view ValueId::of_word(std::string_view word) {
+std::string_view ValueSpeller::of_word(std::string_view word) {
   const auto lower = [](char c) { return parsing::in_lower_case(c); };
-  return {text_.data(), std::ranges::transform(word.substr(0, kLongest), start_, lower).out};
+  return {text_.data(), std::ranges::transform(word.substr(0, kLongest), text_.data(), lower).out};
 }
 
-std::string_view ValueId::of_number(double whole) {
-  return {text_.data(),
-          std::to_chars(start_, start_ + kLongest, static_cast<std::int64_t>(whole)).ptr};
-}
-
-CellEncoder::CellEncoder(std::shared_ptr<const TableEncoding> table,
-                         std::shared_ptr<const IdList> ids, Index features)
-    : table_(std::move(table)), ids_(std::move(ids)), features_(features) {
-  for (const TableColumn& column : table_->columns) {
+CellEncoder::CellEncoder(std::shared_ptr<const TableEncoding> table, const IdList* ids,
+                         Index features)
+    : table_(std::move(table)), hashed_features_(ids == nullptr ? features : 0) {
+  const std::vector<TableColumn>& columns = table_->columns;
+  for (const TableColumn& column : columns) {
     std::vector<std::int32_t>& slots = slots_.emplace_back(
         column.has_knots() ? kKnotSlots + column.knots.size() : std::size_t{kRankSlot});
-    for (Index slot = 0; slot < std::ssize(slots); ++slot)
-      slots[slot] = feature_of(slot_id(std::ssize(slots_) - 1, slot));
+    for (Index slot = 0; slot < std::ssize(slots); ++slot) {
+      const std::string id = slot_id(std::ssize(slots_) - 1, slot);
+      slots[slot] = ids != nullptr ? ids->find(id) : hashed_column(id, features);
+    }
     if (column.kind == ColumnKind::kVector) slots[kMissingSlot] = IdList::kUnknown;
+  }
+  for (Index feature = 0; ids != nullptr && feature < ids->size(); ++feature) {
+    const std::string_view id = (*ids)[feature];
+    const std::size_t sign = id.find('=');
+    const std::uint64_t column = whole_number_of(id.substr(0, sign)).value_or(columns.size());
+    if (sign == std::string_view::npos || column >= columns.size()) continue;
+    const std::string_view value = id.substr(sign + 1);
+    const std::optional<double> whole =
+        columns[column].kind == ColumnKind::kNumber ? number_in(value) : std::nullopt;
+    const auto number = static_cast<Index>(column);
+    const std::uint64_t key = whole && is_countable(*whole)
+                                  ? key_of(number, static_cast<std::int64_t>(*whole))
+                                  : key_of(number, value);
+    if (features_.find(key) == 0) features_.add(key, feature + 1);
   }
 }
 

@@ -8,6 +8,7 @@
 
 #include "encoding/cells.hpp"
 #include "encoding/id_list.hpp"
+#include "encoding/key_map.hpp"
 #include "sparsetrain/names.hpp"
 
 // How the columns of a table become features. Each feature has an id, such as "3=Private" for a
@@ -69,37 +70,45 @@ std::string slot_id(Index column, Index slot);
 /// The slots of a time's day of the week and of its hour.
 std::array<Index, 2> calendar_slots(double seconds);
 
-/// Spells the ids of a column's values. One that is very long ends in a hash of itself.
-class ValueId {
- public:
-  explicit ValueId(Index column);
+/// What a value is looked up by, and hashed by. A whole number in a column of numbers has the key
+/// of its 8 bytes.
+std::uint64_t key_of(Index column, std::string_view value);
+std::uint64_t key_of(Index column, std::int64_t whole);
 
+/// Spells values as their ids have them. One that is very long ends in a hash of itself.
+class ValueSpeller {
+ public:
   // Each is valid until the next call.
-  std::string_view of(std::string_view value, std::string_view space = {});
+  std::string_view of(std::string_view value, std::string_view space = {}) {
+    return space.empty() && value.size() <= kLongest ? value : joined(value, space);
+  }
   std::string_view of_word(std::string_view word);
-  std::string_view of_number(double whole);
 
  private:
   static constexpr std::size_t kLongest = 100;
 
-  char* append(char* end, std::string_view part);
+  std::string_view joined(std::string_view value, std::string_view space);
+  static char* append(char* end, std::string_view part);
 
-  std::array<char, 2 * kLongest + 32> text_;  // NOLINT(*-member-init): it is made for each cell.
-  char* start_;
+  std::array<char, 2 * kLongest + 1> text_;
 };
+
+inline std::string_view category_in(std::string_view cell) {
+  return cell.ends_with('0') ? plain_id(cell) : cell;
+}
 
 inline bool is_countable(double number) {
   return std::abs(number) < 0x1p53 &&
          number == static_cast<double>(static_cast<std::int64_t>(number));
 }
 
-/// Calls `visit(id, weight)` for each value in a cell of a column without knots, and returns
+/// Calls `visit(value, weight)` for each value in a cell of a column without knots, and returns
 /// whether all could be read. The weights of a list or a text have length 1 if none repeats.
 template <class Visit>
-bool for_each_value(const TableColumn& column, std::string_view cell, ValueId& id,
+bool for_each_value(const TableColumn& column, std::string_view cell, ValueSpeller& id,
                     const Visit& visit) {
   if (column.kind == ColumnKind::kCategory) {
-    visit(id.of(plain_id(cell)), 1.0F);
+    visit(id.of(category_in(cell)), 1.0F);
   } else if (column.kind == ColumnKind::kVector) {
     for (VectorEntries entries(cell); const auto entry = entries.next();) {
       if (!std::isfinite(entry->value)) return false;
@@ -131,8 +140,7 @@ class CellEncoder {
   enum class Outcome { kMissing, kKnown, kUnknown, kUnreadable };
 
   /// With no `ids`, it hashes into the features.
-  CellEncoder(std::shared_ptr<const TableEncoding> table, std::shared_ptr<const IdList> ids,
-              Index features);
+  CellEncoder(std::shared_ptr<const TableEncoding> table, const IdList* ids, Index features);
 
   const TableEncoding& table() const { return *table_; }
 
@@ -149,11 +157,11 @@ class CellEncoder {
       put(slots[kMissingSlot], 1);
       return Outcome::kMissing;
     }
-    ValueId id(number);
+    ValueSpeller id;
     bool is_known = false;
     bool is_empty = true;
     const auto put_value = [&](std::string_view value, float weight) {
-      const std::int32_t feature = feature_of(value);
+      const std::int32_t feature = feature_of(key_of(number, value));
       is_known = is_known || feature >= 0;
       is_empty = false;
       put(feature >= 0 ? feature : slots[kOtherSlot], weight);
@@ -162,7 +170,8 @@ class CellEncoder {
       if (!for_each_value(column, cell, id, put_value)) return Outcome::kUnreadable;
     } else if (const std::optional<double> amount = column.amount_in(cell)) {
       put_amount(column, slots, *amount, put);
-      if (column.repeats && is_countable(*amount)) put(feature_of(id.of_number(*amount)), 1);
+      if (column.repeats && is_countable(*amount))
+        put(feature_of(key_of(number, static_cast<std::int64_t>(*amount))), 1);
       return Outcome::kKnown;
     } else if (column.has_words) {
       put_value(id.of(cell), 1);
@@ -172,12 +181,19 @@ class CellEncoder {
     return is_empty ? Outcome::kMissing : is_known ? Outcome::kKnown : Outcome::kUnknown;
   }
 
+  /// For a category that is about to be encoded, whose feature is seldom in cache.
+  void prefetch(Index number, std::string_view cell) const {
+    features_.prefetch(key_of(number, cell));
+  }
+
   /// For Outcome::kUnreadable: such as `"x" in column age is not a number`.
   std::string complaint(Index number, std::string_view cell) const;
 
  private:
-  std::int32_t feature_of(std::string_view id) const {
-    return ids_ ? ids_->find(id) : hashed_column(id, features_);
+  std::int32_t feature_of(std::uint64_t key) const {
+    return static_cast<std::int32_t>(hashed_features_ > 0
+                                         ? static_cast<Index>(key % hashed_features_)
+                                         : features_.find(key) - 1);
   }
 
   template <class Put>
@@ -202,8 +218,8 @@ class CellEncoder {
   }
 
   std::shared_ptr<const TableEncoding> table_;
-  std::shared_ptr<const IdList> ids_;
-  Index features_;
+  Index hashed_features_;                         ///< 0 unless it hashes
+  KeyMap features_;                               ///< of the values, plus 1
   std::vector<std::vector<std::int32_t>> slots_;  ///< [columns, slots] their features, or -1
 };
 

@@ -20,7 +20,7 @@ struct CellText {
 FieldReader::FieldReader(const Network& network) : features_(network.features) {
   const Encoding& encoding = network.encoding;
   if (!encoding.table) return;
-  encoder_.emplace(encoding.table, encoding.feature_ids, features_);
+  encoder_.emplace(encoding.table, encoding.feature_ids.get(), features_);
   for (const TableColumn& column : encoding.table->columns) names_.add(column.name);
 }
 

@@ -51,6 +51,13 @@ def assert_refused(flags, *phrases, status=2, **options):
     assert before == {path: path.read_bytes() for path in Path().iterdir() if path.is_file()}
 
 
+def run_offered_command(flags, more="--quiet --epochs 1"):
+    """Pastes the command with which a refusal ends into a shell. Returns its flags."""
+    offered = run(flags, 2).stderr.split("run: sparsetrain ")[1].strip()
+    subprocess.run(f"{PROGRAM} {offered} {more}", shell=True, check=True)
+    return offered
+
+
 def assert_same_tensors(model, expected_model, tolerance):
     actual = load_file(model)
     for name, expected in load_file(expected_model).items():
@@ -75,13 +82,15 @@ def save_labels(labels):
         (scipy.sparse.save_npz if scipy.sparse.issparse(labels) else np.save)(file, labels)
 
 
-def forward(x, model="m", activation=lambda z: np.maximum(z, 0)):
+def forward(x, model="m", activation=lambda z: np.maximum(z, 0), raw=False):
     """The model's probabilities, in float64, from the file as the safetensors package reads it."""
     tensors = load_file(model)
     values = x.astype(np.float64)
-    for layer in range(len(tensors) // 2):
+    for layer in range(sum(name.endswith(".bias") for name in tensors)):
         values = activation(values) if layer else values
         values = values @ tensors[f"layers.{layer}.weight"] + tensors[f"layers.{layer}.bias"]
+    if raw:
+        return values
     return scipy.special.expit(values) if values.shape[1] == 1 else scipy.special.softmax(values, 1)
 
 

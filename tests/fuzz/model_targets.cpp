@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "encoding/id_list.hpp"
+#include "encoding/table_encoding.hpp"
 #include "fit/retraining.hpp"
 #include "model/model_file.hpp"
 #include "sparsetrain/predictor.hpp"
@@ -62,7 +63,19 @@ void read_tensors(const std::vector<Tensor>& tensors, const WeightSource& source
 std::vector<Network> seed_networks() {
   const auto ids = std::make_shared<IdList>();
   for (const char* id : {"7", "a", "film"}) ids->add(id);
-  return {{.features = 2,
+  const auto table = std::make_shared<TableEncoding>(
+      TableEncoding{{{"film", ColumnKind::kNumber, ',', {1, 2.5}, {0.25, 0.75}, false, true},
+                     {"b", ColumnKind::kList}}});
+  return {{.features = 4,
+           .task = Task::kRegression,
+           .label_columns = 1,
+           .loss = Loss::kMse,
+           .encoding = {.hashing = Hashing::kIds,
+                        .table = table,
+                        .log = {"u", "i"},
+                        .label_names = ids,
+                        .target_unit = 4}},
+          {.features = 2,
            .task = Task::kBinary,
            .classes = {"-1", "yes"},
            .loss = Loss::kSigmoid,
@@ -95,6 +108,8 @@ void read_model(std::string_view bytes) {
     Workspace workspace(predictor);
     const std::array<std::string_view, 3> ids{"film", "1", "1"};
     std::array<Scored, 2> best;
+    if (predictor.fields() > 0)
+      predictor.encode(std::array<Field, 2>{{{"film", 1.5}, {"b", "x,y"}}}, workspace);
     predictor.top_k({.ids = ids}, best, workspace,
                     {.exclude_seen = predictor.ranks_its_features()});
   } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): bare weights may still be read.

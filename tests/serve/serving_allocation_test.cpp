@@ -3,7 +3,7 @@
 #include <array>
 
 #include "sparsetrain/sparsetrain.h"
-#include "tests/serve/saved_model.hpp"
+#include "tests/serve/table_model.hpp"
 #include "tests/support/allocations.hpp"
 
 namespace sparsetrain::testing {
@@ -62,6 +62,26 @@ TEST(Serving, AllocatesNothing) {
     EXPECT_EQ(status, SPARSETRAIN_OK);
     sparsetrain_workspace_free(c_workspace);
     sparsetrain_close(c_predictor);
+  }
+}
+
+TEST(Serving, EncodesATablesRowWithoutAllocating) {
+  std::string words(5000, 'x');
+  for (int i = 0; i < 5000; ++i) words += " Red blue";
+  for (const Index hash_features : {0, 7}) {
+    const TableModel model(hash_features);
+    const Predictor predictor = model.saved.open();
+    Workspace workspace(predictor);
+    std::array<float, 1> score{};
+    const long before = allocations;
+    for (Index row = 0; row < TableModel::kRows; ++row) {
+      auto fields = model.fields(row);
+      if (row % 2 == 0) fields[1].value = fields[4].value = words;
+      if (row % 3 == 0) fields[3].value = "$1,234.5";
+      predictor.scores(predictor.encode(fields, workspace), score, workspace);
+    }
+    EXPECT_EQ(allocations - before, 0);
+    EXPECT_NEAR(score[0], model.expected.back(), 0.02);
   }
 }
 

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
 #include "base/errors.hpp"
+#include "base/machine.hpp"
 #include "io/formats/numbers.hpp"
 #include "kernels/math/random_keys.hpp"
 #include "kernels/math/range.hpp"
@@ -125,39 +125,78 @@ TableColumn infer_column(std::string name, const std::vector<std::string>& cells
   return column;
 }
 
-ColumnProfile::ColumnProfile(TableColumn column, Index sample_size, bool hashes)
-    : column_(std::move(column)), hashes_(hashes), sample_size_(sample_size) {}
+void ColumnProfile::add(std::span<const std::string_view> cells) {
+  if (column_.kind == ColumnKind::kCategory) return add_categories(cells);
+  ValueSpeller speller;
+  for (const std::string_view cell : cells) {
+    ++cells_;
+    if (means_missing(cell)) {
+      ++missing_;
+    } else if (const int small = small_count_in(cell);
+               small < kSmallCounts && column_.kind == ColumnKind::kNumber) {
+      add_amount(small);
+    } else if (!column_.has_knots()) {
+      for_each_value(column_, cell, speller,
+                     [this](std::string_view value, float) { count_text(value); });
+    } else if (const std::optional<double> amount =
+                   column_.kind == ColumnKind::kDate ? time_in(cell) : number_with_any_mark(cell)) {
+      add_amount(*amount);
+    } else {
+      add_word(cell);
+    }
+  }
+}
 
-void ColumnProfile::add(std::string_view cell) {
-  ++cells_;
-  if (means_missing(cell)) {
-    ++missing_;
-  } else if (!column_.has_knots()) {
-    ValueId id(0);
-    for_each_value(column_, cell, id, [this](std::string_view value, float) { count(value); });
-  } else if (const std::optional<double> amount =
-                 column_.kind == ColumnKind::kDate ? time_in(cell) : number_with_any_mark(cell)) {
-    add_amount(*amount);
-  } else {
-    add_word(cell);
+// Ids are the bulk of click data, and their counts seldom lie in cache, so each is asked for early.
+void ColumnProfile::add_categories(std::span<const std::string_view> cells) {
+  constexpr std::size_t kAtOnce = 32;
+  ValueSpeller speller;
+  std::array<std::pair<std::uint64_t, std::string_view>, kAtOnce> waiting;
+  cells_ += std::ssize(cells);
+  while (!cells.empty()) {
+    std::size_t filled = 0;
+    for (; filled < kAtOnce && !cells.empty(); cells = cells.subspan(1)) {
+      if (means_missing(cells[0])) {
+        ++missing_;
+        continue;
+      }
+      const std::string_view value = category_in(cells[0]);
+      waiting[filled] = {key_of(0, speller.of(value)), value};
+      counts_.prefetch(waiting[filled++].first);
+    }
+    for (const auto& [key, value] : std::span(waiting).first(filled)) {
+      if (count(key)) keep(key, speller.of(value));
+    }
   }
 }
 
 // A column in which no value has repeated for so long is an id, and would fill memory.
-void ColumnProfile::count(std::string_view id) {
+inline bool ColumnProfile::count(std::uint64_t key) {
   constexpr Index kFewestInRowId = Index{1} << 20;
   constexpr Index kEnoughToJudge = Index{1} << 16;
-  const std::int32_t position = takes_new_values_ ? values_.add(id) : values_.find(id);
   ++counted_;
-  if (position == std::ssize(counts_)) {
-    counts_.push_back(0);
-    if (values_.size() > kMostValues) refuse("the limit is {}.", fmt::group_digits(kMostValues));
+  if (!takes_new_values_ && counts_.find(key) == 0) return false;
+  const bool is_kept = counts_.add(key, 1) == limits_.least_count;
+  if (counts_.size() >= kEnoughToJudge) {
+    if (counts_.size() > kMostValues) refuse("the limit is {}.", fmt::group_digits(kMostValues));
     const bool may_be_id =
         column_.kind == ColumnKind::kCategory || column_.kind == ColumnKind::kNumber;
-    takes_new_values_ = hashes_ ? values_.size() < kEnoughToJudge
-                                : !may_be_id || values_.size() < std::max(counted_, kFewestInRowId);
+    if (limits_.hashes || (may_be_id && counts_.size() >= std::max(counted_, kFewestInRowId)))
+      takes_new_values_ = false;
   }
-  if (position >= 0) ++counts_[position];
+  return is_kept;
+}
+
+void ColumnProfile::count_text(std::string_view value) {
+  if (const std::uint64_t key = key_of(0, value); count(key)) keep(key, value);
+}
+
+void ColumnProfile::keep(std::uint64_t key, std::string_view value) {
+  if (kept_text_.size() + value.size() > kept_text_.capacity() &&
+      !can_have_memory(4 * static_cast<double>(kept_text_.size()))) {
+    refuse("{} of them fill memory.", fmt::group_digits(kept_.size()));
+  }
+  kept_.emplace_back(key, (kept_text_ += value).size());
 }
 
 void ColumnProfile::add_amount(double amount) {
@@ -167,12 +206,15 @@ void ColumnProfile::add_amount(double amount) {
     for (const Index slot : calendar_slots(amount)) calendar_.set(slot);
   }
   all_whole_ = all_whole_ && column_.kind == ColumnKind::kNumber && is_countable(amount);
-  if (all_whole_) count(ValueId(0).of_number(amount));
+  if (all_whole_) {
+    const auto whole = static_cast<std::int64_t>(amount);
+    if (const std::uint64_t key = key_of(0, whole); count(key)) keep(key, std::to_string(whole));
+  }
 
   const std::uint64_t key = subkey(0, amounts_++);
   if (key > bound_) return;
   sample_.emplace_back(amount, key);
-  if (std::ssize(sample_) < 2 * sample_size_) return;
+  if (std::ssize(sample_) < 2 * limits_.sample_size) return;
   bound_ /= 2;
   std::erase_if(sample_, [this](const auto& kept) { return kept.second > bound_; });
 }
@@ -182,7 +224,7 @@ void ColumnProfile::add_word(std::string_view cell) {
     first_word_ = cell;
     first_word_row_ = cells_ - 1;
   }
-  count(ValueId(0).of(cell));
+  count_text(ValueSpeller().of(cell));
 }
 
 bool ColumnProfile::is_constant() const {
@@ -209,9 +251,10 @@ bool ColumnProfile::has_frequent_value(Index min_count) const {
 }
 
 Index ColumnProfile::count_of_frequent(Index min_count) const {
-  return std::accumulate(counts_.begin(), counts_.end(), Index{0}, [=](Index sum, Index count) {
-    return count >= min_count ? sum + count : sum;
-  });
+  Index sum = 0;
+  for (const KeyMap::Slot& slot : counts_.slots())
+    sum += slot.number >= min_count ? slot.number : 0;
+  return sum;
 }
 
 // A value that fills much of the column, as 0 often does, takes no more than one knot's share, so
@@ -252,29 +295,32 @@ TableColumn ColumnProfile::fitted(Index min_count, bool may_count) const {
   place_knots(column);
   column.has_words = words_ > 0;
   column.repeats =
-      column.repeats && may_count && all_whole_ && counts_.size() > column.knots.size();
+      column.repeats && may_count && all_whole_ && counts_.size() > std::ssize(column.knots);
   return column;
 }
 
 void ColumnProfile::add_features(const TableColumn& column, Index number, Index min_count,
                                  IdList& ids) const {
   std::vector<std::string_view> frequent;
-  bool has_rare = false;
-  for (Index i = 0; i < values_.size(); ++i) {
-    const std::string_view value = values_[i].substr(1);
-    const bool is_amount = column.has_knots() && column.amount_in(value.substr(1));
-    if (is_amount && !column.repeats) continue;
-    if (counts_[i] >= min_count) frequent.push_back(value);
-    has_rare = has_rare || (counts_[i] < min_count && !is_amount);
+  Index rare = column.has_knots() ? words_ : counted_;
+  std::size_t begin = 0;
+  for (const auto& [key, end] : kept_) {
+    const std::string_view value(kept_text_.data() + std::exchange(begin, end),
+                                 kept_text_.data() + end);
+    const bool is_amount = column.has_knots() && column.amount_in(value);
+    const Index count = counts_.find(key);
+    if (count < min_count || (is_amount && !column.repeats)) continue;
+    frequent.push_back(value);
+    rare -= is_amount ? 0 : count;
   }
   std::bitset<kKnotSlots> used = calendar_;
   used[kMissingSlot] = missing_ > 0 && column.kind != ColumnKind::kVector;
-  used[kOtherSlot] = has_rare;
+  used[kOtherSlot] = rare > 0;
   used[kRankSlot] = column.has_knots();
   for (Index slot = 0; slot < kKnotSlots + std::ssize(column.knots); ++slot) {
     if (slot >= kKnotSlots || used[slot]) ids.add(slot_id(number, slot));
   }
-  std::string id = std::to_string(number);
+  std::string id = fmt::format("{}=", number);
   const std::size_t start = id.size();
   for (const std::string_view value : frequent)
     ids.add(id.replace(start, std::string::npos, value));

@@ -13,18 +13,39 @@ namespace sparsetrain::parsing {
 
 inline constexpr Index kMostValues = 100'000'000;  ///< different ones in a column
 
+inline constexpr int kSmallCounts = 1000;
+
+/// The number in a cell of one to three digits, as most counts are, found with no branch on their
+/// number. For any other cell that is not empty, kSmallCounts.
+inline int small_count_in(std::string_view cell) {
+  const std::size_t size = cell.size();
+  const auto digit = [&](std::size_t from_end) {
+    return static_cast<unsigned>(cell[size - std::min(from_end, size)] - '0') *
+           (from_end <= size ? 1 : 0);
+  };
+  const std::array digits{digit(3), digit(2), digit(1)};
+  return size > 3 || std::ranges::max(digits) > 9
+             ? kSmallCounts
+             : static_cast<int>(100 * digits[0] + 10 * digits[1] + digits[2]);
+}
+
 /// The kind that a column's first cells suggest, unless it is `given`, with any separator.
 TableColumn infer_column(std::string name, const std::vector<std::string>& cells,
                          std::optional<ColumnKind> given);
 
 class alignas(128) ColumnProfile {
  public:
-  /// It keeps about `sample_size` numbers for the knots. A model that `hashes` needs no list of
-  /// values, so then only the first few are counted.
-  ColumnProfile(TableColumn column, Index sample_size, bool hashes);
+  struct Limits {
+    Index sample_size;  ///< about how many numbers it keeps for the knots
+    Index least_count;  ///< below which no value will be asked for, and so no text is kept
+    bool hashes;        ///< The model needs no list of values, so only the first few are counted.
+  };
+
+  ColumnProfile(TableColumn column, const Limits& limits)
+      : column_(std::move(column)), limits_(limits) {}
 
   /// Throws an InputError if there are too many different values.
-  void add(std::string_view cell);
+  void add(std::span<const std::string_view> cells);
 
   const TableColumn& column() const { return column_; }
 
@@ -48,19 +69,25 @@ class alignas(128) ColumnProfile {
   void add_features(const TableColumn& column, Index number, Index min_count, IdList& ids) const;
 
  private:
-  void count(std::string_view id);
+  /// Returns whether the value has just become frequent enough to keep.
+  bool count(std::uint64_t key);
+  void count_text(std::string_view value);
+  void keep(std::uint64_t key, std::string_view value);
+  void add_categories(std::span<const std::string_view> cells);
   void add_amount(double amount);
   void add_word(std::string_view cell);
   Index count_of_frequent(Index min_count) const;
   void place_knots(TableColumn& column) const;
 
   TableColumn column_;
-  bool hashes_;
+  Limits limits_;
   Index cells_ = 0;
   Index missing_ = 0;
 
-  IdList values_;  ///< as ids of column 0
-  std::vector<Index> counts_;
+  KeyMap counts_;  ///< by their keys in column 0
+  std::string kept_text_;
+  std::vector<std::pair<std::uint64_t, std::size_t>>
+      kept_;  ///< each one's key, and the end of its text
   Index counted_ = 0;
   bool takes_new_values_ = true;
 
@@ -75,7 +102,6 @@ class alignas(128) ColumnProfile {
 
   // The amounts whose random key is within the bound.
   std::vector<std::pair<double, std::uint64_t>> sample_;
-  Index sample_size_;
   std::uint64_t bound_ = UINT64_MAX;
 };
 

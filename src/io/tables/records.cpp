@@ -1,6 +1,8 @@
 #include "io/tables/records.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 
 namespace sparsetrain::parsing {
 namespace {
@@ -14,13 +16,25 @@ bool starts_table_comment(std::string_view text) {
   return text.size() == 1 || text[1] == ' ' || text[1] == text[0] || is_line_end(text[1]);
 }
 
-}  // namespace
+constexpr std::ptrdiff_t kMaskedBytes = 64;
 
-Records::Records(char delimiter, Index record_width)
-    : delimiter_(delimiter), record_width_(record_width) {
-  for (const char c : {'\n', '\r', '\t', delimiter})
-    may_end_field_[static_cast<unsigned char>(c)] = true;
+/// A bit for each of so many bytes that is `wanted`. The lengths of fields cannot be predicted, so
+/// a branch on each byte would be several times as slow.
+std::uint64_t places_of(char wanted, const char* text) {
+  constexpr std::uint64_t kOnes = 0x0101010101010101;
+  constexpr std::uint64_t kLowBits = 0x7F * kOnes;
+  std::uint64_t places = 0;
+  for (int i = 0; i < kMaskedBytes; i += 8) {
+    std::uint64_t bytes = 0;
+    std::memcpy(&bytes, text + i, sizeof(bytes));
+    bytes ^= kOnes * static_cast<unsigned char>(wanted);
+    const std::uint64_t top_bits_of_zeros = ~(((bytes & kLowBits) + kLowBits) | bytes | kLowBits);
+    places |= top_bits_of_zeros * 0x0002040810204081 >> 56 << i;
+  }
+  return places;
 }
+
+}  // namespace
 
 bool Records::is_comment() const {
   std::string_view rest(at_, end_);
@@ -32,6 +46,7 @@ void Records::start(TextBlock block) {
   at_ = block.text.data();
   end_ = at_ + block.text.size();
   next_line_ = block.first_line;
+  has_line_feeds_ = block.text.find('\n') < block.text.size() / 2;
   unescaped_.clear();
 }
 
@@ -41,7 +56,7 @@ bool Records::next() {
     line_ = next_line_;
     fields_.clear();
     filled_ = 0;
-    quoted_id_ = stray_quote_ = open_quote_ = false;
+    has_quotes_ = quoted_id_ = stray_quote_ = open_quote_ = false;
     if (!is_comment()) split_record();
     std::string_view rest(at_, end_);
     take_line(rest);
@@ -57,6 +72,7 @@ bool Records::next() {
 void Records::split_record() {
   // Files that were joined keep their byte-order marks.
   if (std::string_view(at_, end_).starts_with("\xEF\xBB\xBF")) at_ += 3;
+  if (split_plain_line()) return;
   for (;;) {
     skip_padding();
     fields_.push_back(at_ != end_ && *at_ == '"' ? take_quoted() : take_plain());
@@ -64,6 +80,34 @@ void Records::split_record() {
     if (at_ == end_ || is_line_end(*at_) || stray_quote_) return;
     at_ += delimiter_ == kTwoColons ? 2 : 1;
   }
+}
+
+bool Records::split_plain_line() {
+  if (delimiter_ == kAnySpaces || delimiter_ == kTwoColons || delimiter_ == kSingleColumn ||
+      !has_line_feeds_)
+    return false;
+  std::string_view line(at_, end_);
+  line = line.substr(0, line.find('\n'));
+  line = line.substr(0, line.find('\r'));
+  if (end_ - line.end() < kMaskedBytes || line.find('"') != std::string_view::npos) return false;
+  const char* begin = at_;
+  for (const char* run = at_; run < line.end(); run += kMaskedBytes) {
+    std::uint64_t places = places_of(delimiter_, run);
+    if (line.end() - run < kMaskedBytes) places &= (std::uint64_t{1} << (line.end() - run)) - 1;
+    for (; places != 0; places &= places - 1) {
+      const char* const end = run + std::countr_zero(places);
+      fields_.emplace_back(std::exchange(begin, end + 1), end);
+    }
+  }
+  fields_.emplace_back(begin, line.end());
+  if (line.find(' ') != std::string_view::npos ||
+      (delimiter_ != '\t' && line.find('\t') != std::string_view::npos)) {
+    for (std::string_view& field : fields_) field = trimmed(field);
+  }
+  filled_ = fields_.size();
+  while (filled_ > 0 && fields_[filled_ - 1].empty()) --filled_;
+  at_ = line.end();
+  return true;
 }
 
 void Records::skip_padding() {
@@ -77,11 +121,7 @@ bool Records::at_delimiter() const {
 
 std::string_view Records::take_plain() {
   const char* begin = at_;
-  for (const char* at = at_;; ++at) {
-    while (at != end_ && !may_end_field_[static_cast<unsigned char>(*at)]) ++at;
-    at_ = at;
-    if (at_field_end()) break;
-  }
+  while (!at_field_end()) ++at_;
   std::string_view text = trimmed({begin, at_});
   while (delimiter_ == kSingleColumn && !text.empty() && is_filler(text.back())) {
     text.remove_suffix(1);
@@ -114,6 +154,7 @@ std::string_view Records::take_quoted() {
     at_ = opening;
     return take_plain();
   }
+  has_quotes_ = true;
   quoted_id_ = quoted_id_ || fields_.size() < 2;
   if (!has_quotes) return text;
   std::string& plain = unescaped_.emplace_front();

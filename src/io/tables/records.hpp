@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <forward_list>
 #include <span>
 #include <string>
@@ -21,7 +20,8 @@ inline constexpr char kTwoColons = ':';
 class Records {
  public:
   /// A line that starts as a comment does is a record if it has `record_width` fields.
-  explicit Records(char delimiter, Index record_width = 0);
+  explicit Records(char delimiter, Index record_width = 0)
+      : delimiter_(delimiter), record_width_(record_width) {}
 
   /// The fields of the text before stay valid until this call.
   void start(TextBlock block);
@@ -32,6 +32,8 @@ class Records {
   std::string_view field(Index i) const { return i < std::ssize(fields_) ? fields_[i] : ""; }
   Index written_fields() const { return std::ssize(fields_); }
   Index line() const { return line_; }
+
+  bool may_be_padded() const { return has_quotes_; }  ///< a field, within its quotes
 
   /// Whether one of the first two fields is in quotes, which shows that the delimiter is right.
   bool has_quoted_id() const { return quoted_id_; }
@@ -49,6 +51,9 @@ class Records {
  private:
   bool is_comment() const;
   void split_record();
+
+  /// Returns false for a line with a quote, or at the very end of the text.
+  bool split_plain_line();
   void skip_padding();
   bool at_delimiter() const;
   bool at_field_end() const { return at_ == end_ || is_line_end(*at_) || at_delimiter(); }
@@ -57,7 +62,7 @@ class Records {
 
   char delimiter_;
   Index record_width_;
-  std::array<bool, 256> may_end_field_{};
+  bool has_line_feeds_ = false;
   Index empty_records_ = 0;
   const char* at_ = nullptr;
   const char* end_ = nullptr;
@@ -67,6 +72,7 @@ class Records {
   std::vector<std::string_view> fields_;
   std::size_t filled_ = 0;
   std::forward_list<std::string> unescaped_;
+  bool has_quotes_ = false;
   bool quoted_id_ = false;
   bool stray_quote_ = false;
   bool open_quote_ = false;

@@ -236,15 +236,20 @@ class Planner {
     const Index stages = std::min<Index>(count, 32);
     std::deque<ColumnProfile> profiles;
     for (const TableColumn& column : columns) {
-      profiles.emplace_back(column, std::clamp<Index>((1 << 22) / count, 1 << 10, 1 << 15),
-                            options_.hash_features > 0);
+      const Index least_count = columns_.min_count > 0               ? columns_.min_count
+                                : column.kind == ColumnKind::kVector ? 1
+                                                                     : default_min_count(0);
+      const bool hashes = options_.hash_features > 0;
+      profiles.emplace_back(
+          column, ColumnProfile::Limits{std::clamp<Index>((1 << 22) / count, 1 << 10, 1 << 15),
+                                        hashes ? 0 : least_count, hashes});
     }
     rows_ = 0;
     const auto add = [&](const Cells& cells, Index, Index stage) {
       if (stage == 0) rows_ += cells.rows();
       for (Index i = stage; i < count; i += stages) {
         try {
-          for (const std::string_view cell : cells.columns[i]) profiles[i].add(cell);
+          profiles[i].add(cells.columns[i]);
         } catch (const InputError& error) {
           refuse_file(parts_.name,
                       "column {} has too many different values: {} --hash-features 1000000 needs "

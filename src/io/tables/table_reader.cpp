@@ -2,15 +2,48 @@
 
 #include <fmt/ranges.h>
 
+#include <numeric>
+
 #include "io/formats/coordinates.hpp"
 #include "io/formats/numbers.hpp"
 #include "io/formats/text_column.hpp"
 #include "io/no_rows.hpp"
+#include "io/tables/column_profile.hpp"
 
 namespace sparsetrain::parsing {
 
 /// One thread's batch, and what it has noticed in all of its batches.
 struct alignas(128) TableReader::EncodedRows {
+  struct Entry {
+    std::int32_t row;
+    std::int32_t feature;
+    float value;
+  };
+
+  Entry* room_for(Index more) {
+    if (count + more > std::ssize(by_column)) by_column.resize(2 * (count + more));
+    return &by_column[count];
+  }
+
+  /// Appends the entries of `by_column`, in the order of their rows.
+  void gather(Range rows) {
+    std::array<Index, kTileRows + 1> places{std::ssize(indices)};
+    const std::span entries(by_column.data(), std::exchange(count, 0));
+    for (const Entry& entry : entries) ++places[entry.row + 1];
+    std::partial_sum(places.begin(), places.end(), places.begin());
+    ends.insert(ends.end(), places.begin() + 1, places.begin() + 1 + rows.size());
+    indices.resize(places.back());
+    values.resize(places.back());
+    for (const auto& [row, feature, value] : entries) {
+      const Index place = places[row]++;
+      indices[place] = feature;
+      values[place] = value;
+    }
+  }
+
+  static constexpr Index kTileRows = 256;
+  std::vector<Entry> by_column;  ///< of a tile, from whose start their rows count
+  Index count = 0;
   std::vector<Index> ends;
   std::vector<std::int32_t> indices;
   std::vector<float> values;
@@ -85,12 +118,66 @@ class TableReader::Piece {
 TableReader::TableReader(TableParts parts, const DataOptions& options)
     : parts_(std::move(parts)),
       plan_(parts_, options),
-      encoder_(plan_.encoding.table, plan_.encoding.feature_ids, plan_.features),
+      encoder_(plan_.encoding.table, plan_.encoding.feature_ids.get(), plan_.features),
       is_for_model_(options.model.has_value()),
       wants_lists_(wants_multilabel(options)),
       ids_(plan_.id.empty() ? nullptr
                             : std::make_shared<StoredIds>(parts_.name, options.memory_limit > 0)),
-      counts_(plan_.inputs.size()) {}
+      counts_(plan_.inputs.size()) {
+  encode_small_counts();
+}
+
+void TableReader::encode_small_counts() {
+  constexpr std::size_t kMostToKeep = 256;  // Beyond them, these would not stay in cache.
+  const std::vector<TableColumn>& columns = encoder_.table().columns;
+  small_counts_.resize(columns.size());
+  for (std::size_t i = 0; i < std::min(columns.size(), kMostToKeep); ++i) {
+    for (int count = 0; columns[i].kind == ColumnKind::kNumber && count < kSmallCounts; ++count) {
+      CountEntries& known = small_counts_[i].emplace_back();
+      encoder_.encode(static_cast<Index>(i), std::to_string(count),
+                      [&](std::int32_t feature, float value) {
+                        known.entries.at(known.size++) = {feature, value};
+                      });
+    }
+  }
+}
+
+// A column at a time, so that its knots and values stay in cache and its branches are predicted.
+Index TableReader::encode_column(Index column, const Cells& cells, Range some,
+                                 EncodedRows& rows) const {
+  using enum CellEncoder::Outcome;
+  constexpr Index kAhead = 12;
+  const ColumnKind kind = encoder_.table().columns[column].kind;
+  const std::span<const std::string_view> texts = cells.columns[column];
+  const std::span<const CountEntries> small_counts = small_counts_[column];
+  Counts& counts = rows.counts[column];
+  for (Index row = some.begin; row < some.end; ++row) {
+    const auto tile_row = static_cast<std::int32_t>(row - some.begin);
+    std::string_view cell = texts[row];
+    if (const int count =
+            small_counts.empty() || cell.empty() ? kSmallCounts : small_count_in(cell);
+        count < kSmallCounts) {
+      EncodedRows::Entry* next = rows.room_for(std::tuple_size_v<decltype(CountEntries::entries)>);
+      for (const auto& [feature, value] : small_counts[count].entries)
+        *next++ = {tile_row, feature, value};
+      rows.count += small_counts[count].size;
+      ++counts.known;
+      continue;
+    }
+    if (kind == ColumnKind::kCategory && row + kAhead < cells.rows())
+      encoder_.prefetch(column, texts[row + kAhead]);
+    if (kind == ColumnKind::kNumber) cell = rows.marks[column].normalized(cells.lines[row], cell);
+    const CellEncoder::Outcome outcome =
+        encoder_.encode(column, cell, [&](std::int32_t feature, float value) {
+          *rows.room_for(1) = {tile_row, feature, value};
+          ++rows.count;
+        });
+    if (outcome == kUnreadable) return row;
+    counts.known += outcome == kKnown ? 1 : 0;
+    counts.unknown += outcome == kUnknown ? 1 : 0;
+  }
+  return some.end;
+}
 
 void TableReader::encode(const TableLayout& layout, const Cells& cells, EncodedRows& rows) const {
   const std::vector<TableColumn>& columns = encoder_.table().columns;
@@ -102,24 +189,22 @@ void TableReader::encode(const TableLayout& layout, const Cells& cells, EncodedR
   rows.indices.clear();
   rows.values.clear();
   rows.numbers.clear();
-  const auto emit = [&](std::int32_t feature, float value) {
-    rows.indices.push_back(feature);
-    rows.values.push_back(value);
-  };
+  Index sound_rows = cells.rows();
+  std::string complaint;
+  for (Index first = 0; first < sound_rows; first += EncodedRows::kTileRows) {
+    Range tile{first, std::min(first + EncodedRows::kTileRows, sound_rows)};
+    for (Index i = 0; i < inputs; ++i) {
+      const Index end = encode_column(i, cells, tile, rows);
+      if (end == tile.end) continue;
+      sound_rows = tile.end = end;
+      complaint = encoder_.complaint(i, cells.columns[i][end]);
+    }
+    rows.gather(tile);
+  }
   for (Index row = 0; row < cells.rows(); ++row) {
     const Index line = cells.lines[row];
-    for (Index i = 0; i < inputs; ++i) {
-      std::string_view cell = cells.columns[i][row];
-      if (columns[i].kind == ColumnKind::kNumber) cell = rows.marks[i].normalized(line, cell);
-      const CellEncoder::Outcome outcome = encoder_.encode(i, cell, emit);
-      if (outcome == CellEncoder::Outcome::kUnreadable) {
-        layout.refuse_at(line, "{}. Correct the cell, or leave it empty.",
-                         encoder_.complaint(i, cell));
-      }
-      rows.counts[i].known += outcome == CellEncoder::Outcome::kKnown ? 1 : 0;
-      rows.counts[i].unknown += outcome == CellEncoder::Outcome::kUnknown ? 1 : 0;
-    }
-    rows.ends.push_back(std::ssize(rows.indices));
+    if (row == sound_rows)
+      layout.refuse_at(line, "{}. Correct the cell, or leave it empty.", complaint);
     for (Index i = numbers.begin; i < numbers.end; ++i) {
       rows.numbers.push_back(
           layout.number_at(line, i < end_of_targets ? plan_.targets[i - inputs] : plan_.weight,

@@ -33,7 +33,17 @@ class TableReader {
     Index unknown = 0;
   };
 
+  /// What a column of numbers gives for one of the small counts.
+  struct CountEntries {
+    std::array<std::pair<std::int32_t, float>, 4> entries{};
+    Index size = 0;
+  };
+
+  void encode_small_counts();
   FileContents read(TableSource& source, const Pieces<FileContents>& pieces);
+
+  /// Returns the first row that cannot be read, or the end.
+  Index encode_column(Index column, const Cells& cells, Range some, EncodedRows& rows) const;
   void encode(const TableLayout& layout, const Cells& cells, EncodedRows& rows) const;
 
   TableParts parts_;
@@ -43,6 +53,7 @@ class TableReader {
   bool wants_lists_;
   std::shared_ptr<StoredIds> ids_;
   std::vector<Counts> counts_;
+  std::vector<std::vector<CountEntries>> small_counts_;  ///< [columns, kSmallCounts or none]
   Index empty_records_ = 0;
 };
 
