@@ -37,7 +37,7 @@ struct Dataset::Contents {
   std::shared_ptr<const StoredIds> carried_ids{};  ///< A table has these in place of `row_ids`.
 
   // Of a log.
-  bool rows_ascend = true;                       ///< as in LogFacts
+  bool rows_ascend = true;  ///< as in LogFacts, or the user says that labels follow that order
   std::shared_ptr<const SparseMatrix> passed{};  ///< as in FileContents, unless there are none
   std::shared_ptr<const IdList> passed_ids{};    ///< of its columns
 

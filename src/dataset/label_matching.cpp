@@ -12,17 +12,18 @@ namespace {
 
 /// Only numbers have an order that the user can be taken to have meant.
 void match_to_ordered_ids(DatasetInfo& data, const Labels& labels, std::string_view noun) {
-  if (!data.rows_ascend) {
-    refuse_file(labels.file,
-                "its {0}s have no ids, and the rows of {1} do not come in the ascending order of "
-                "theirs, so the {0}s could follow either order. Save a CSV file of id,{0}.",
-                noun, data.file);
-  }
   if (data.row_ids->size() > 1 && as_whole_numbers(*data.row_ids).empty()) {
     refuse_file(labels.file,
                 "its {0}s have no ids, but the rows of {1} have, such as {2}, so their order is "
                 "unknown. Save a CSV file of id,{0}.",
                 noun, data.file, shown_name((*data.row_ids)[0]));
+  }
+  if (!data.rows_ascend) {
+    refuse_file(labels.file,
+                "its {0}s have no ids, and the rows of {1} do not come in the ascending order of "
+                "theirs, so the {0}s could follow either order. Save a CSV file of id,{0} or, if "
+                "they follow the ids, give --format triplets.",
+                noun, data.file);
   }
   data.notes.push_back(
       fmt::format("{} has no ids, so it was matched to the rows of {} in the "

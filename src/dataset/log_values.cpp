@@ -68,7 +68,7 @@ void settle_log(DatasetInfo& data, FileContents& file, const DataOptions& option
   if (encoding.positive_only && log.negatives > 0) drop_negatives(file.matrix);
   if (has_passed) data.passed = std::make_shared<SparseMatrix>(std::move(file.passed));
   data.passed_ids = file.column_ids;
-  data.rows_ascend = log.rows_ascend;
+  data.rows_ascend = log.rows_ascend || options.columns.format == DataFormat::kTriplets;
   data.encoding.source.prefers_multinomial =
       ranks_items && (is_named || !std::ranges::all_of(file.matrix.values, is_share));
 }

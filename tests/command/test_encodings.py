@@ -101,7 +101,7 @@ def test_every_format_of_the_same_rows_trains_the_same_weights():
         "x.npz --labels 1.svm",
         "x.npz --labels rows.csv",
         "x.csv --labels ids.csv",
-        "numbered.csv --labels y.npy",
+        "numbered.csv --labels y.npy --format triplets",
     ]:
         run(f"--data {files} {QUICK} --model m")
         assert weights() == expected, files
@@ -213,7 +213,7 @@ def test_hashing_is_the_documented_function_and_is_repeated(source):
         assert_refused("--data x.svm", "x.svm", "--hash-features")
         run("--data x.npz --labels x.svm --epochs 0")
     elif source == "ids":
-        keys, data = [f"é{key}" for key in keys], "x.csv --labels y.npy"
+        keys, data = [f"é{key}" for key in keys], "x.csv --labels y.npy --format triplets"
         save_triplets("x.csv", x, "{}", "é{}")
     folded = x @ np.eye(16)[[hashed_column(key, 16) for key in keys]]
     np.save("folded.npy", folded)
@@ -304,7 +304,7 @@ def test_ids_that_a_spreadsheet_would_run_or_change():
 def test_a_ratings_export_becomes_a_recommender_by_following_the_messages():
     x = save_ratings()
     assert_refused("--data r.csv", "--labels r.csv --loss multinomial")
-    assert_refused("--data r.csv --labels r.csv", "row u00", "--loss multinomial")
+    assert_refused("--data r.csv --labels r.csv --loss sigmoid", "row u00", "--loss multinomial")
     assert_refused("--data r.csv --labels r.csv --hash-features 9", "Leave --hash-features out")
     run(f"--data x.npz --labels x.npz {RECOMMEND} --model plain")
     Path("copy.csv").write_bytes(Path("r.csv").read_bytes())
@@ -357,7 +357,7 @@ def test_a_later_export_is_matched_to_the_history_by_user_and_item():
     scores = report(f"evaluate --model m {files.format('csv')} --exclude-seen")
     assert scores.pop("ignored") == {"features": 0, "nonzeros": 0, "labels": 1, "label_rows": 1}
     assert "Ignored 1 label" in scores.pop("warnings")[0]
-    assert "no labels for 10" in scores.pop("notes")[0]
+    assert "no labels for 10" in scores.pop("notes")[-1]
     assert scores == report(f"evaluate --model plain {files.format('npz')} --exclude-seen")
     assert_refused("evaluate --model m --data history.csv --labels later.npz", "no ids")
     save_triplets("others.csv", later, "v{}")

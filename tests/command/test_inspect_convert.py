@@ -142,7 +142,7 @@ def test_convert_moves_labels_into_and_out_of_libsvm():
 
 def test_convert_keeps_ids_or_says_that_it_drops_them():
     Path("r.csv").write_text('user,item,rating\nbob,"a,b",2\nann,c,3\n')
-    assert report("convert r.csv r.tsv")["notes"] == []
+    assert "drops" not in str(report("convert r.csv r.tsv")["notes"])
     assert Path("r.tsv").read_text().splitlines()[1:] == ["ann\tc\t3", 'bob\t"a,b"\t2']
     assert "drops the ids" in run("convert r.csv r.npy").stderr
     assert np.load("r.npy").tolist() == [[0, 3], [2, 0]]

@@ -91,7 +91,7 @@ BAD_LABELS = {
     "row 4 is too large for float32": lambda y: np.where(AT_ROW_4, 1e300, y / 2),
     "3 label rows, but x.npz has 60 rows": lambda y: np.eye(3)[y].T,
     "row 0, column 0 is -1": lambda y: scipy.sparse.csr_array(-np.eye(3)[y]),
-    "--loss multinomial for counts": lambda y: scipy.sparse.csr_array(2 * np.eye(3)[y]),
+    "--loss multinomial": lambda y: scipy.sparse.csr_array(2 * np.eye(3)[y]),
     "shape is (60, 1, 1)": lambda y: y[:, None, None],
     "shape is ()": lambda y: y[0],
     "shape is (0,)": lambda y: y[:0],
@@ -122,7 +122,7 @@ def test_missing_and_unreadable_labels():
     save_problem()
     Path("cut.npy").write_bytes(Path("y.npy").read_bytes()[:-3])
     assert_refused("--data x.npz", "--labels")
-    np.savez("dense.npz", y=np.load("y.npy"))
+    np.savez("dense.npz", y=np.load("y.npy"), z=[1])
     assert_refused("--data x.npz --labels dense.npz", "dense.npz", "save_npz")
     assert_refused("--data x.npz --labels cut.npy", "cut.npy", "cut short")
     assert_refused(f"{DATA} --task binary", "3 classes")

@@ -280,7 +280,7 @@ BAD_MEMBERS = {
     "x.tocsr()": lambda x: {"format": np.array(b"lil")},
     "not (diagonals, length)": lambda x: {"format": np.array(b"dia")},
     "tile (60, 40)": lambda x: {"format": np.array(b"bsr"), "data": np.ones((1, 7, 2))},
-    "not numpy.savez": lambda x: {"format": None},
+    "not numpy.savez": lambda x: {"format": None, "indptr": None},
 }
 
 

@@ -139,7 +139,7 @@ def test_damaged_and_foreign_models():
     content = Path("m").read_bytes()
     Path("flipped").write_bytes(content[:-4] + bytes([content[-4] ^ 1]) + content[-3:])
     Path("cut").write_bytes(content[:-100])
-    newer = json.dumps({**description(), "format_version": 3})
+    newer = json.dumps({**description(), "format_version": 4})
     save_file(load_file("m"), "newer", {"sparsetrain": newer})
     for name, phrase in [
         ("flipped", "checksum"),

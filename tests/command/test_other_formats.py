@@ -132,6 +132,11 @@ def test_what_numpy_savez_writes():
     for model, data in enumerate(["x.npz --labels y.npy", "csr.npz --labels y.npy", "xy.npz"]):
         run(f"--data {data} --model m{model} --epochs 1")
     assert Path("m0").read_bytes() == Path("m1").read_bytes() == Path("m2").read_bytes()
+    square = x[:40].tocsc()
+    np.savez(
+        "csc.npz", data=square.data, indices=square.indices, indptr=square.indptr, shape=(40, 40)
+    )
+    assert_refused("inspect csc.npz", "CSR or CSC")
 
 
 @pytest.mark.parametrize(

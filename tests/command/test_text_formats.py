@@ -77,7 +77,7 @@ def test_matrix_market(x, layout, symmetry):
 def test_triplets_come_back_with_their_ids(encoding, dialect):
     rows = [["Zoë", 'a "b"', "2.5"], ["line\nbreak", "007", "1"], ["x,y;z", "7", "-3"]]
     with open("x.csv", "w", newline="", encoding=encoding) as file:
-        csv.writer(file, **dialect).writerows([["who", "what", "stars"], *rows[::-1]])
+        csv.writer(file, **dialect).writerows([["user", "item", "stars"], *rows[::-1]])
     run("convert x.csv out.csv")
     with open("out.csv", newline="", encoding="utf-8") as file:
         assert [row for row in csv.reader(file) if row[2] != "0"][1:] == rows

@@ -35,7 +35,7 @@ def test_so_it_is_in_labels_and_across_parts():
     Path("floats.csv").write_text(ratings(item="{}.0"))
     run(RECOMMEND)
     evaluate = "evaluate --model m --data r.csv --labels"
-    assert report(f"{evaluate} floats.csv") == report(f"{evaluate} r.csv")
+    assert run(f"{evaluate} floats.csv").stdout == run(f"{evaluate} r.csv").stdout
     save_parts("parts", [ratings(), ratings("{}.0", "{}.0")])
     assert [report("inspect parts")[key] for key in ("rows", "columns")] == [
         12,
@@ -67,8 +67,10 @@ def test_the_features_that_a_file_has_are_counted_without_its_labels():
 
 
 def test_words_for_a_missing_id_are_pointed_out():
-    Path("r.csv").write_text(ratings(users=range(12)) + "NULL,501,1\n\\N,502,1\n")
-    assert "has NULL, \\N among its row ids" in run(f"{RECOMMEND} --quiet").stderr
+    Path("r.csv").write_text(ratings(users=range(12)) + "NULL,501,1\n\\N,502,1\n1,NA,1\n")
+    said = run(f"{RECOMMEND} --quiet").stderr
+    assert "Skipped 2 lines" in said
+    assert "has NA among its column ids" in said
 
 
 def save_words(rows=400, features=300):
@@ -154,7 +156,7 @@ def test_missing_empty_and_cut_parts_are_reported():
 def test_a_trainings_json_has_the_notes_and_warnings_on_its_data():
     Path("r.csv").write_text(ratings())
     np.save("y.npy", np.arange(12) % 2)
-    assert "order" in report("--data r.csv --labels y.npy --epochs 0 --quiet")["notes"][0]
+    assert "order" in report("--data r.csv --labels y.npy --epochs 0 --quiet")["notes"][-1]
     save_problem()
     assert "warnings" not in train("--epochs 0")
 

@@ -150,6 +150,7 @@ struct SeedState final : WeightSource {
 std::vector<std::string> checkpoint_seeds() {
   const std::vector<Network> networks = seed_networks();
   const std::vector<TrainConfig> trainings{
+      {.optimizer = {.first_layer = FirstLayer::kDense}},
       {.optimizer = {.first_layer = FirstLayer::kTouched, .weight_decay = 0.1}},
       {.optimizer = {.first_layer = FirstLayer::kDense, .kind = Optimizer::kNadam}},
       {.optimizer = {.first_layer = FirstLayer::kDense, .kind = Optimizer::kSgd, .momentum = 0.5},

@@ -92,7 +92,7 @@ std::string as_utf16(std::string_view ascii, bool big_endian) {
 TEST(TextFiles, LongOnesKeepTheirSumsAndLineNumbersWithAnyLineEnds) {
   std::mt19937 random(1);
   constexpr int kLines = 3000;
-  std::string text;
+  std::string text = "user,item,rating,note\n";
   int sums[2][2] = {};
   for (int line = 0; line < kLines; ++line) {
     const auto row = random() % 2;
@@ -106,7 +106,7 @@ TEST(TextFiles, LongOnesKeepTheirSumsAndLineNumbersWithAnyLineEnds) {
   EXPECT_EQ(features(text), expected);
   EXPECT_EQ(features(as_utf16(text, true)), expected);
   EXPECT_THAT(features(text + "u0,i0,x,\n" + text + "u0,i0,y,\n"),
-              ::testing::StartsWith(fmt::format("f: line {}: the value \"x\"", kLines + 1)));
+              ::testing::StartsWith(fmt::format("f: line {}: the value \"x\"", kLines + 2)));
 }
 
 TEST(TextFiles, Utf16BecomesUtf8) {

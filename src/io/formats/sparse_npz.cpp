@@ -346,7 +346,14 @@ FileContents read_npz(ByteSource source, const ReadOptions& options) {
   };
   const Pieces<SparseMatrix> matrices{
       pieces.bytes, [&](SparseMatrix matrix) { pieces.take(contents(std::move(matrix))); }};
-  return contents(MatrixReader(archive, matrices).read(format));
+  FileContents last = contents(MatrixReader(archive, matrices).read(format));
+  if (!archive.has("format.npy") &&
+      NpyReader(archive.open("indptr.npy")).count() == last.matrix.columns + 1) {
+    refuse_file(archive.name(),
+                "it is square, and does not say whether it is CSR or CSC. Use "
+                "scipy.sparse.save_npz, not numpy.savez.");
+  }
+  return last;
 }
 
 void write_npz(ByteSink& sink, const RowsToWrite& rows) {

@@ -170,6 +170,7 @@ TextBlock TextReader::take_block(GrowingArray<char>& buffer, const Work& work) {
                   "shorten the line.",
                   readable_bytes(static_cast<double>(work.longest_record)));
     }
+    wanted = std::min(wanted, work.longest_record - buffer.size());
     const Index missing = wanted - read(buffer.extend(wanted));
     buffer.truncate(buffer.size() - missing);
     if (buffer.empty()) return {};

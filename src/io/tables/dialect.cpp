@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 
+#include "encoding/cells.hpp"
 #include "io/formats/numbers.hpp"
 #include "io/no_rows.hpp"
 #include "io/tables/headings.hpp"
@@ -150,7 +151,7 @@ class HeaderSearch {
     if (layout_.width == 1 || !hints_.first_header.empty())
       return {0, hints_.header.value_or(false)};
     Index top = 0;
-    while (top + 1 < reach && is_title(top)) ++top;
+    while (top + 1 < reach && is_title(top, reach)) ++top;
     return {top, hints_.header ? true : is_header(top)};
   }
 
@@ -176,7 +177,10 @@ class HeaderSearch {
       if (means_missing(cell) || cell == top) continue;
       ++filled;
       ++counts[cell];
-      unlike += is_numeral(cell) || (has_digit(cell) && !has_digit(top)) ? 1 : 0;
+      unlike += is_numeral(cell) || (number_in(cell) && !number_in(top)) ||
+                        (has_digit(cell) && !has_digit(top))
+                    ? 1
+                    : 0;
     }
     return (filled > 0 && 10 * unlike >= 9 * filled) ||
            (filled >= kFewestToRepeat &&
@@ -200,16 +204,18 @@ class HeaderSearch {
     return votes;
   }
 
-  bool is_title(Index i) const {
+  bool is_title(Index i, Index reach) const {
     const SampleRecord& record = sample_[i];
-    if (is_numeral(record[0]) || recurs(i, 0) || record[0].empty()) return false;
-    const bool is_short = record.size() == 1 || (record.written < layout_.width - 1);
-    if (is_short &&
-        (!has_digit(record[0]) || record[0].find_first_of(" #%:") != std::string_view::npos))
+    const std::string_view start = record[0];
+    if (is_numeral(start) || recurs(i, 0) || start.empty()) return false;
+    if (record.size() == 1 &&
+        (!has_digit(start) || start.find_first_of(" #%:") != std::string_view::npos))
       return true;
-    const SampleRecord& next = sample_[i + 1];
-    return next.size() > record.size() && std::ranges::none_of(next.fields, is_numeral) &&
-           votes_for(i + 1) > 1;
+    for (Index later = i + 1; later < reach; ++later) {
+      if (sample_[later].size() <= record.size()) continue;
+      return std::ranges::none_of(sample_[later].fields, is_numeral) && votes_for(later) > 1;
+    }
+    return false;
   }
 
   /// pandas numbers the columns that have no names, and leaves its index unnamed.
@@ -226,7 +232,7 @@ class HeaderSearch {
     if (is_numbered(record)) return true;
     if (const Index votes = votes_for(i); votes != 0) return votes > 0;
     const Index records_below = std::ssize(below(i));
-    if (std::ranges::any_of(record.fields, has_digit) || records_below == 0 ||
+    if (recurs(i, 0) || std::ranges::any_of(record.fields, has_digit) || records_below == 0 ||
         hints_.rows == records_below + 1)
       return false;
     if (hints_.rows == records_below || record[0].empty()) return true;

@@ -108,6 +108,7 @@ std::string why_not_log_with_header(const TableLayout& layout, const Columns& co
   const Columns others = other_columns(layout, columns[0], columns[1]);
   const bool has_value = named_value(layout, others).has_value();
   const bool rows_repeat = layout.distinct_in(columns[0]) < std::ssize(layout.sample);
+  if (others.size() == 1 && ends_in_word(layout.header[others[0]], "value rating count")) return "";
   if (!is_id_heading(layout.header[columns[0]]))
     return fmt::format("{} is no heading of ids", shown_name(layout.names[columns[0]]));
   if (!is_id_heading(layout.header[columns[1]]) &&
@@ -185,9 +186,11 @@ Advice advice_for(const TableLayout& layout, const Columns& columns, const ReadO
     target = first_such(columns, [&](Index column) { return holds_classes(layout, column); });
   advice.table = "--target " + layout.argument_for(target.value_or(columns.back()));
   if (!options.labels_name.empty() && !options.is_own_labels) {
-    advice.table = is_id_heading(layout.header[columns[0]])
-                       ? "--id " + layout.argument_for(columns[0])
-                       : "--format table";
+    const bool starts_with_ids =
+        is_id_heading(layout.header[columns[0]]) ||
+        (layout.share_of(columns[0], is_numeral) == 0 &&
+         10 * layout.distinct_in(columns[0]) > 9 * std::ssize(layout.sample));
+    advice.table = starts_with_ids ? "--id " + layout.argument_for(columns[0]) : "--format table";
   }
   return advice;
 }

@@ -90,7 +90,7 @@ struct TableLayout {
   }
 };
 
-/// Some rows of the columns that were asked for, with no spaces around a cell.
+/// Some rows of the columns that were asked for. Only a log's quoted ids keep spaces around them.
 class Cells {
  public:
   Index rows() const { return std::ssize(lines); }

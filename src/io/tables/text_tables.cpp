@@ -96,7 +96,7 @@ class DelimitedTable final : public TextTable {
       for (std::size_t i = 0; may_be_long && i < columns.size(); ++i)
         layout_.check_length(line, columns[i], records.field(columns[i]));
       block.cells.lines.push_back(line);
-      const bool trims = records.may_be_padded();
+      const bool trims = is_strict_ && records.may_be_padded();
       for (std::size_t i = 0; i < columns.size(); ++i) {
         const std::string_view cell = records.field(columns[i]);
         block.cells.columns[i].push_back(trims ? trimmed(cell) : cell);
