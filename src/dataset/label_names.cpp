@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
+#include <map>
 
 #include "base/scanning.hpp"
 #include "io/file_contents.hpp"
@@ -86,6 +88,29 @@ std::vector<std::string> doubts_about_names(const LabelStats& labels) {
                     labels.file));
   }
   return warnings;
+}
+
+std::vector<std::string> doubts_about_counts(const DatasetInfo& data) {
+  constexpr Index kMany = 20;
+  const LabelStats& labels = data.required_labels();
+  if (data.task.task != Task::kMulticlass || labels.distinct.size() < 3 ||
+      std::ssize(labels.distinct) > kMany)
+    return {};
+  std::map<long double, std::pair<Index, Index>> counts_and_rows;
+  Index row = 0;
+  data.source->for_each_chunk(Need::kLabels, [&](const Chunk& chunk) {
+    for (const long double number : chunk.labels->numbers) {
+      if (!std::isnan(number)) ++counts_and_rows.try_emplace(number, 0, row).first->second.first;
+      ++row;
+    }
+  });
+  std::erase_if(counts_and_rows, [](const auto& entry) { return entry.second.first >= kMany; });
+  if (counts_and_rows.size() != 1 || counts_and_rows.begin()->second.first > 1) return {};
+  const auto& [number, count_and_row] = *counts_and_rows.begin();
+  return {fmt::format(
+      "{} has the class {} only once, in row {}. If that is a slip, or a line of totals or units, "
+      "correct or remove it.",
+      labels.file, shown_name(class_name(labels.names.get(), number)), count_and_row.second)};
 }
 
 }  // namespace sparsetrain

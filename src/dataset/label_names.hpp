@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "dataset/task.hpp"
+#include "dataset/dataset_info.hpp"
 #include "io/tag_lists.hpp"
 
 // What the names among a file's labels may stand for, other than one class each.
@@ -17,5 +17,9 @@ std::optional<TagLists> tag_lists_for(const IdList* names, const std::string& fi
 
 /// Warnings of classes that may be one, a missing label, or lists.
 std::vector<std::string> doubts_about_names(const LabelStats& labels);
+
+/// A warning of a class that has one row where all others have many, as a line of totals gives. Or
+/// nothing.
+std::vector<std::string> doubts_about_counts(const DatasetInfo& data);
 
 }  // namespace sparsetrain

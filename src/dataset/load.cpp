@@ -268,8 +268,10 @@ Dataset load_files(const DataFiles& files, DataOptions options,
       : gather_in_memory(*info, file, files, parts.get(), origin, options);
   scan_labels(*info, options.task, files.weights.name.empty() ? info->file : files.weights.name);
   if (origin == LabelOrigin::kBeside && !table) check_for_swap(*info, file.is_dense);
-  if (info->labels && !options.skips_target)
+  if (info->labels && !options.skips_target) {
     add_remarks(*info, {}, doubts_about_names(*info->labels));
+    if (!options.model && info->warnings.empty()) info->warnings = doubts_about_counts(*info);
+  }
   if (options.task == Task::kRegression && origin == LabelOrigin::kFeatures && info->row_ids) {
     info->warnings.push_back(
         fmt::format("A regression takes every pair that {} lacks as a value of 0, so its "

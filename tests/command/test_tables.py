@@ -276,6 +276,8 @@ def test_scoring_says_what_does_not_suit_the_model(frame):
         ("y,a,b\n0,1,2\n1,2\n", "--target y", "line 3: it has 2 fields"),
         ("y,a,b\n0,1,x\n1,2,Doe, J\n", "--target y", "line 3: it has 4 fields"),
         ('y,a\n0,"1,250"\n1,950\n', "--target y", "column a: line 2: the comma"),
+        ("y;a\n0;1.250,5\n1;950,25\n", "--target y", 'grouped, such as "1.250,5"'),
+        ("y;a\n0;1 250\n1;950\n", "--target y", "--categorical a"),
         ("y,a,w\n0,1,1\n1,2,x\n", "--target y --weight w", "line 3"),
         ("1 1:1\n0 2:1\n", "--target 1", "no columns to name"),
     ],
@@ -283,6 +285,14 @@ def test_scoring_says_what_does_not_suit_the_model(frame):
 def test_mistakes_are_named(text, flags, phrase):
     Path("t.csv").write_text(text)
     assert_refused(f"--data t.csv {flags}", phrase)
+
+
+def test_a_line_of_totals_and_dates_in_doubt_get_a_warning(frame):
+    frame.assign(day=frame.day.dt.strftime("%d/%m/%Y %H:%M")).to_csv("o.csv", index=False)
+    assert "--categorical day" in report("inspect o.csv --target click")["warnings"][0]
+    with open("t.csv", "a") as file:
+        file.write(f"Total{',' * 10}{frame.click.sum()}\n")
+    assert "only once, in row 300" in report("inspect t.csv --target click")["warnings"][0]
 
 
 def test_text_that_starts_like_a_comment_is_a_row():

@@ -1,8 +1,19 @@
 #include "io/formats/numbers.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace sparsetrain::parsing {
+namespace {
+
+/// With 9 for each digit, and a for each letter.
+std::string shape_of(std::string_view text) {
+  std::string shape = in_lower_case(text);
+  for (char& c : shape) c = is_digit(c) ? '9' : c >= 'a' && c <= 'z' ? 'a' : c;
+  return shape;
+}
+
+}  // namespace
 
 std::optional<long double> label_number_from(std::string_view text) {
   const bool negative = text.starts_with('-') && !text.starts_with("-+");
@@ -24,6 +35,37 @@ std::optional<std::string> with_decimal_point(std::string_view text) {
 bool is_numeral(std::string_view text) {
   return std::ranges::any_of(text, is_digit) &&
          (real_from<double>(text) || with_decimal_point(text));
+}
+
+bool has_grouped_thousands(std::string_view text) {
+  const std::string shape = shape_of(text.substr(text.starts_with('-') ? 1 : 0));
+  const std::size_t first = shape.find_first_not_of('9');
+  if (first < 1 || first > 3 || real_from<double>(text)) return false;
+  std::string_view rest = std::string_view(shape).substr(first);
+  const std::string_view group = rest.substr(0, std::min(rest.find('9'), rest.size()) + 3);
+  if (group != ".999" && group != " 999" && group != "'999" &&
+      group !=
+          "\xC2\xA0"
+          "999" &&
+      group !=
+          "\xE2\x80\xAF"
+          "999")
+    return false;
+  while (rest.starts_with(group)) rest.remove_prefix(group.size());
+  return rest.empty() ||
+         (rest.size() > 1 && (rest[0] == ',' || rest[0] == '.') && rest[0] != group[0] &&
+          rest.find_first_not_of('9', 1) == std::string_view::npos);
+}
+
+bool looks_like_date(std::string_view text) {
+  constexpr std::array<std::string_view, 11> kShapes{
+      "9999-99-99", "99-99-9999",  "9-99-9999",  "99-9-9999",    "9-9-9999",   "99-aaa-9999",
+      "9-aaa-9999", "99 aaa 9999", "9 aaa 9999", "aaa 99, 9999", "aaa 9, 9999"};
+  std::string shape = shape_of(text.substr(0, 16));
+  std::ranges::replace_if(shape, [](char c) { return c == '/' || c == '.'; }, '-');
+  return std::ranges::any_of(kShapes, [&](std::string_view date) {
+    return shape.starts_with(date) && shape.find_first_of("9-", date.size()) != date.size();
+  });
 }
 
 bool is_dressed_number(std::string_view text) {

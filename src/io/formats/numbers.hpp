@@ -20,6 +20,12 @@ std::optional<std::string> with_decimal_point(std::string_view text);
 /// With either decimal mark. Unlike "nan" and "inf", which may be words, it has a digit.
 bool is_numeral(std::string_view text);
 
+/// With points, spaces or apostrophes between its thousands, such as "1.234,5" or "1 234".
+bool has_grouped_thousands(std::string_view text);
+
+/// With its day, month and year in any order, and any time after them.
+bool looks_like_date(std::string_view text);
+
 /// A number as a spreadsheet may show it, such as "$5", "5%" or "(5)", or an error like "#DIV/0!".
 bool is_dressed_number(std::string_view text);
 

@@ -14,15 +14,6 @@ namespace {
 
 using Columns = std::vector<Index>;
 
-/// In any order of day, month and year.
-bool looks_like_date(std::string_view cell) {
-  std::string shape;
-  for (const char c : cell.substr(0, cell.find_first_of(" T")))
-    shape += is_digit(c) ? '9' : c == '/' || c == '.' ? '-' : c;
-  return shape == "9999-99-99" || shape == "99-99-9999" || shape == "9-99-9999" ||
-         shape == "99-9-9999" || shape == "9-9-9999";
-}
-
 /// Seconds to nanoseconds since 1970, from 1989 to 2103.
 bool looks_like_unix_time(std::string_view cell) {
   double time = real_from<double>(cell).value_or(0);
@@ -42,6 +33,7 @@ bool is_fraction(std::string_view cell) {
 }
 
 bool is_flag(std::string_view cell) {
+  cell = trimmed(cell);
   return is_word(cell, "true") || is_word(cell, "false") || cell == "0" || cell == "1" ||
          cell == "-1" || cell == "+1";
 }

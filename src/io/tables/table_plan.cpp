@@ -191,6 +191,29 @@ class Planner {
                : default_min_count(rows_);
   }
 
+  /// Amounts and dates in the manner of some countries would otherwise pass for categories or text.
+  void check_spelling(std::vector<std::string>& cells, const TableColumn& column,
+                      Index place) const {
+    std::erase_if(cells, means_missing);
+    const auto nearly_all = [&](auto test) {
+      return !cells.empty() && 10 * std::ranges::count_if(cells, test) >= 9 * std::ssize(cells);
+    };
+    const auto grouped = std::ranges::find_if(cells, has_grouped_thousands);
+    if (grouped != cells.end() &&
+        nearly_all([](auto& cell) { return is_numeral(cell) || has_grouped_thousands(cell); })) {
+      refuse_file(parts_.name,
+                  "column {0} has numbers whose thousands are grouped, such as {1}. Write them as "
+                  "in 1234.5 or, if they are no amounts, give --categorical {2} or --lists {2}.",
+                  shown_name(column.name), shown_name(*grouped), layout_.argument_for(place));
+    }
+    if (column.kind == ColumnKind::kDate || !nearly_all(looks_like_date)) return;
+    plan_.warnings.push_back(
+        fmt::format("Column {} of {} looks like dates, such as {}, but is not read as dates. Write "
+                    "them as in 2024-12-31 23:59, or give --categorical {}.",
+                    shown_name(column.name), parts_.name, shown_name(cells.front()),
+                    layout_.argument_for(place)));
+  }
+
   std::vector<TableColumn> infer_kinds(const std::vector<std::string>& names) const {
     const Index wanted = std::clamp<Index>((1 << 19) / std::ssize(names), 30, 5000);
     constexpr std::size_t kLongestLook = 1 << 12;
@@ -225,6 +248,8 @@ class Planner {
       }
       if (std::ranges::count(layout_.vectors, places[i]) > 0) given = ColumnKind::kVector;
       columns.push_back(infer_column(names[i], first_cells[i], given));
+      if (!given || given == ColumnKind::kNumber)
+        check_spelling(first_cells[i], columns.back(), places[i]);
     }
     return columns;
   }
