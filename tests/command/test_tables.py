@@ -72,11 +72,23 @@ def test_predictions_follow_the_documented_encoding(frame, flags):
     later[later.columns[::-1]].drop(columns=["click", "version"]).to_csv("later.csv")
     np.testing.assert_allclose(predict(data="later.csv"), forward(encode(later)), atol=1e-5)
 
-    least = int(flags.split()[1]) if flags else 3
+    least = int(flags.split()[1]) if flags else 2
     counts = frame.shop.value_counts()
     assert {name[2:] for name in described()[1] if name.startswith("1=")} == set(
         counts[counts >= least].index
     )
+
+
+def test_whole_numbers_have_features_of_their_own_unless_they_look_like_amounts():
+    random = np.random.default_rng(0)
+    rooms = random.lognormal(6, 0.7, 8000).astype(int)
+    shops = random.integers(400, size=8000)
+    columns = {"y": shops % 2, "rooms": rooms, "room_id": rooms, "shop": shops, "code": shops * 997}
+    pd.DataFrame(columns).to_csv("t.csv", index=False)
+    run("--data t.csv --target y --model m --epochs 0")
+    assert [column["repeats"] for column in described()[0]["table"]["columns"]] == [False] + [
+        True
+    ] * 3
 
 
 def test_knots_are_quantiles_of_any_number_of_rows():

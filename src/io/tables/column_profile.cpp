@@ -246,6 +246,11 @@ bool ColumnProfile::counts_rows() const {
          greatest_ - least_ + 1 == static_cast<double>(cells_);
 }
 
+bool ColumnProfile::looks_like_amounts() const {
+  const double filled = static_cast<double>(counts_.size()) / (greatest_ - least_ + 1);
+  return column_.kind == ColumnKind::kNumber && filled > 0.02 && filled < 0.8;
+}
+
 bool ColumnProfile::has_frequent_value(Index min_count) const {
   return count_of_frequent(min_count) > 0;
 }

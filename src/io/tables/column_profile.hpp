@@ -60,6 +60,9 @@ class alignas(128) ColumnProfile {
   bool is_constant() const;
   bool all_differ() const;
   bool counts_rows() const;  ///< Its whole numbers fill a range, once each.
+
+  /// Ids are numbered closely, or scattered widely. Amounts thin out, and fill part of their range.
+  bool looks_like_amounts() const;
   bool has_frequent_value(Index min_count) const;
 
   /// With its knots. Whole numbers get features of their own only if it `may_count`.

@@ -27,8 +27,11 @@ std::vector<Index> places_of(const std::vector<std::string>& names, const TableL
   return places;
 }
 
-/// On validation rows, values that are rarer than this were learnt by heart.
-Index default_min_count(Index rows) { return std::clamp<Index>(rows / 100, 2, 10); }
+/// A feature of its own for each amount would be learnt by heart.
+constexpr Index kMinCountOfAmounts = 50;
+
+/// A low count scores best on small tables, and a high one keeps large tables' models small.
+Index default_min_count(Index rows) { return std::clamp<Index>(rows / 10'000, 2, 10); }
 
 class Planner {
  public:
@@ -179,16 +182,16 @@ class Planner {
     const std::deque<ColumnProfile> profiles = profile(plan_.inputs, columns);
     auto ids = std::make_shared<IdList>(*plan_.encoding.feature_ids);
     for (Index i = 0; i < std::ssize(columns); ++i)
-      profiles[i].add_features(columns[i], i, min_count_for(columns[i]), *ids);
+      profiles[i].add_features(columns[i], i, min_count_for(profiles[i]), *ids);
     plan_.features = ids->size();
     plan_.encoding.feature_ids = std::move(ids);
   }
 
-  Index min_count_for(const TableColumn& column) const {
+  Index min_count_for(const ColumnProfile& profile) const {
     if (columns_.min_count > 0) return columns_.min_count;
-    return options_.hash_features > 0 || column.kind == ColumnKind::kVector
-               ? 1
-               : default_min_count(rows_);
+    if (profile.looks_like_amounts() && !is_id_heading(profile.column().name))
+      return kMinCountOfAmounts;
+    return profile.column().kind == ColumnKind::kVector ? 1 : default_min_count(rows_);
   }
 
   /// Amounts and dates in the manner of some countries would otherwise pass for categories or text.
@@ -300,8 +303,9 @@ class Planner {
         layout_.has_header() && (is_index_heading(heading) || ends_in_word(heading, "id index"));
     if (profile.counts_rows() || (profile.all_differ() && (!column.has_knots() || is_named_id)))
       return "a row id";
-    const Index min_count = min_count_for(column);
-    if (column.has_knots() || profile.has_frequent_value(min_count)) return "";
+    const Index min_count = min_count_for(profile);
+    if (column.has_knots() || options_.hash_features > 0 || profile.has_frequent_value(min_count))
+      return "";
     return fmt::format("no value occurs {} times", min_count);
   }
 
@@ -369,9 +373,9 @@ class Planner {
         continue;
       }
       note_words(profile, places[i]);
-      const Index min_count = min_count_for(profile.column());
-      const TableColumn& column = table->columns.emplace_back(
-          profile.fitted(hashes ? default_min_count(rows_) : min_count, field.role.empty()));
+      const Index min_count = min_count_for(profile);
+      const TableColumn& column =
+          table->columns.emplace_back(profile.fitted(min_count, field.role.empty()));
       const Index before = ids->size();
       if (!hashes) profile.add_features(column, std::ssize(plan_.inputs), min_count, *ids);
       field = {field.name, std::string(name_of(column.kind, kColumnKindNames)), "",
