@@ -102,14 +102,12 @@ inline bool is_countable(double number) {
          number == static_cast<double>(static_cast<std::int64_t>(number));
 }
 
-/// Calls `visit(value, weight)` for each value in a cell of a column without knots, and returns
+/// Calls `visit(value, weight)` for each value in a vector, a list or a text, and returns
 /// whether all could be read. The weights of a list or a text have length 1 if none repeats.
 template <class Visit>
 bool for_each_value(const TableColumn& column, std::string_view cell, ValueSpeller& id,
                     const Visit& visit) {
-  if (column.kind == ColumnKind::kCategory) {
-    visit(id.of(category_in(cell)), 1.0F);
-  } else if (column.kind == ColumnKind::kVector) {
+  if (column.kind == ColumnKind::kVector) {
     for (VectorEntries entries(cell); const auto entry = entries.next();) {
       if (!std::isfinite(entry->value)) return false;
       if (entry->value != 0) visit(id.of(entry->name, entry->space), entry->value);
@@ -153,10 +151,8 @@ class CellEncoder {
     const auto put = [&](std::int32_t feature, float value) {
       if (feature >= 0 && value != 0) emit(feature, value);
     };
-    if (parsing::means_missing(cell)) {
-      put(slots[kMissingSlot], 1);
-      return Outcome::kMissing;
-    }
+    if (column.kind == ColumnKind::kCategory || parsing::means_missing(cell))
+      return encode_key(number, category_key(number, cell), emit);
     ValueSpeller id;
     bool is_known = false;
     bool is_empty = true;
@@ -181,9 +177,24 @@ class CellEncoder {
     return is_empty ? Outcome::kMissing : is_known ? Outcome::kKnown : Outcome::kUnknown;
   }
 
-  /// For a category that is about to be encoded, whose feature is seldom in cache.
-  void prefetch(Index number, std::string_view cell) const {
-    features_.prefetch(key_of(number, cell));
+  // The two halves of encoding a category. Its feature is seldom in cache, so the first asks for
+  // it, and a caller with many cells does other work before the second.
+
+  /// None if the cell is missing.
+  std::optional<std::uint64_t> category_key(Index number, std::string_view cell) const {
+    if (parsing::means_missing(cell)) return {};
+    ValueSpeller id;
+    const std::uint64_t key = key_of(number, id.of(category_in(cell)));
+    features_.prefetch(key);
+    return key;
+  }
+
+  template <class Emit>
+  Outcome encode_key(Index number, std::optional<std::uint64_t> key, const Emit& emit) const {
+    const std::int32_t own = key ? feature_of(*key) : -1;
+    const std::int32_t feature = own >= 0 ? own : slots_[number][key ? kOtherSlot : kMissingSlot];
+    if (feature >= 0) emit(feature, 1.0F);
+    return !key ? Outcome::kMissing : own >= 0 ? Outcome::kKnown : Outcome::kUnknown;
   }
 
   /// For Outcome::kUnreadable: such as `"x" in column age is not a number`.

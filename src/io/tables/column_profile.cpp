@@ -86,11 +86,11 @@ class Evidence {
                                   : ColumnKind::kNumber;
     }
     const char mark = separator();
-    const bool is_varied = 2 * std::set(cells_.begin(), cells_.end()).size() > cells_.size();
     const bool is_parted = mark != ' ' && share_with(mark) >= kSome;
     const auto [words, parts] = count_words_and_parts(mark);
     if (is_parted && (mark == '|' || words < 3 * parts)) return ColumnKind::kList;
-    return is_varied && share_with(' ') >= 0.5 && words >= 3 * std::ssize(cells_)
+    return share_with(' ') >= 0.5 && words >= 3 * std::ssize(cells_) &&
+                   2 * std::set(cells_.begin(), cells_.end()).size() > cells_.size()
                ? ColumnKind::kText
                : ColumnKind::kCategory;
   }

@@ -22,7 +22,7 @@ struct alignas(128) TableReader::EncodedRows {
 
   Entry* room_for(Index more) {
     if (count + more > std::ssize(by_column)) by_column.resize(2 * (count + more));
-    return &by_column[count];
+    return by_column.data() + count;
   }
 
   /// Appends the entries of `by_column`, in the order of their rows.
@@ -142,12 +142,31 @@ void TableReader::encode_small_counts() {
   }
 }
 
+void TableReader::encode_categories(Index column, const Cells& cells, Range some,
+                                    EncodedRows& rows) const {
+  std::array<std::optional<std::uint64_t>, EncodedRows::kTileRows> keys;
+  for (Index i = 0; i < some.size(); ++i)
+    keys[i] = encoder_.category_key(column, cells.columns[column][some.begin + i]);
+  EncodedRows::Entry* const first = rows.room_for(some.size());
+  EncodedRows::Entry* next = first;
+  Counts counts = rows.counts[column];
+  for (std::int32_t i = 0; i < some.size(); ++i) {
+    counts.add(encoder_.encode_key(column, keys[i], [&](std::int32_t feature, float value) {
+      *next++ = {i, feature, value};
+    }));
+  }
+  rows.counts[column] = counts;
+  rows.count += next - first;
+}
+
 // A column at a time, so that its knots and values stay in cache and its branches are predicted.
 Index TableReader::encode_column(Index column, const Cells& cells, Range some,
                                  EncodedRows& rows) const {
-  using enum CellEncoder::Outcome;
-  constexpr Index kAhead = 12;
   const ColumnKind kind = encoder_.table().columns[column].kind;
+  if (kind == ColumnKind::kCategory) {
+    encode_categories(column, cells, some, rows);
+    return some.end;
+  }
   const std::span<const std::string_view> texts = cells.columns[column];
   const std::span<const CountEntries> small_counts = small_counts_[column];
   Counts& counts = rows.counts[column];
@@ -164,17 +183,14 @@ Index TableReader::encode_column(Index column, const Cells& cells, Range some,
       ++counts.known;
       continue;
     }
-    if (kind == ColumnKind::kCategory && row + kAhead < cells.rows())
-      encoder_.prefetch(column, texts[row + kAhead]);
     if (kind == ColumnKind::kNumber) cell = rows.marks[column].normalized(cells.lines[row], cell);
     const CellEncoder::Outcome outcome =
         encoder_.encode(column, cell, [&](std::int32_t feature, float value) {
           *rows.room_for(1) = {tile_row, feature, value};
           ++rows.count;
         });
-    if (outcome == kUnreadable) return row;
-    counts.known += outcome == kKnown ? 1 : 0;
-    counts.unknown += outcome == kUnknown ? 1 : 0;
+    if (outcome == CellEncoder::Outcome::kUnreadable) return row;
+    counts.add(outcome);
   }
   return some.end;
 }

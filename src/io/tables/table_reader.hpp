@@ -31,6 +31,11 @@ class TableReader {
   struct Counts {
     Index known = 0;
     Index unknown = 0;
+
+    void add(CellEncoder::Outcome outcome) {
+      known += outcome == CellEncoder::Outcome::kKnown ? 1 : 0;
+      unknown += outcome == CellEncoder::Outcome::kUnknown ? 1 : 0;
+    }
   };
 
   /// What a column of numbers gives for one of the small counts.
@@ -41,6 +46,8 @@ class TableReader {
 
   void encode_small_counts();
   FileContents read(TableSource& source, const Pieces<FileContents>& pieces);
+
+  void encode_categories(Index column, const Cells& cells, Range some, EncodedRows& rows) const;
 
   /// Returns the first row that cannot be read, or the end.
   Index encode_column(Index column, const Cells& cells, Range some, EncodedRows& rows) const;
