@@ -192,6 +192,14 @@ def test_a_file_with_no_header_goes_by_position(frame):
     assert_refused("predict --model m --data wide.csv", "trained on 4 with no header")
 
 
+@pytest.mark.parametrize("sep", ",;\t")
+def test_a_single_column_is_found_behind_an_index(frame, sep):
+    frame[["city", "click"]].to_csv("t.csv", index=False)
+    run(TABLE)
+    frame[["city"]].to_csv("later.csv", sep=sep)
+    np.testing.assert_array_equal(predict(data="later.csv"), predict(data="t.csv"))
+
+
 def test_weights_are_those_of_a_file_of_them(frame):
     np.save("w.npy", frame.spend)
     by_file = model_bytes("--data t.csv --target click --ignore spend --sample-weights w.npy")

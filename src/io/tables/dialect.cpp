@@ -93,7 +93,9 @@ bool has_named_column(const SampleRecord& record, const TableHints& hints) {
 char find_delimiter(TextBlock head, const TableHints& hints) {
   char best = kSingleColumn;
   const std::vector<SampleRecord> top = sample_records(head, best, 1);
-  if (!top.empty() && has_named_column(top.front(), hints)) return best;
+  // A tab after pandas' unnamed index would pass for padding.
+  if (!top.empty() && has_named_column(top.front(), hints) && !head.text.starts_with('\t'))
+    return best;
   Index best_score = 0;
   // Of those that part the records equally well, the first is the least likely within a field.
   for (const char delimiter : {kHiveDelimiter, '\t', kTwoColons, ';', ',', '|', kAnySpaces}) {
