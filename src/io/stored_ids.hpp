@@ -30,9 +30,9 @@ class StoredIds {
   std::vector<std::string> read(Range rows) const {
     const Array<Index> ends = ends_.read({rows.begin, rows.end + 1});
     const Array<char> text = text_.read({ends[0], ends[rows.size()]});
-    std::vector<std::string> ids;
+    std::vector<std::string> ids(rows.size());
     for (Index i = 0; i < rows.size(); ++i)
-      ids.emplace_back(text.data() + (ends[i] - ends[0]), text.data() + (ends[i + 1] - ends[0]));
+      ids[i].assign(text.data() + (ends[i] - ends[0]), text.data() + (ends[i + 1] - ends[0]));
     return ids;
   }
 

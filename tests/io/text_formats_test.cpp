@@ -147,8 +147,7 @@ TEST(Triplets, AreTheSameAsPeopleSaveThem) {
            "u,i,count\n2,10,1.5\nu,i,count\n1,9,2\n2,9,3\n",
            "user,item,time,rating\n2,10,99,1.5\n1,9,99,2\n2,9,99,3\n",
            "2,10,1.5,2020-01-01 12:30\n1,9,2,2020-01-01 12:31\n2,9,3,2020-01-01 12:32\n",
-           "uid,iid,rating,review\n2,10,1.5,\"so \"\"good\"\",\r\n7,7,7\n\"\n1,9,2,5\" "
-           "wide\n2,9,3,a, b\n",
+           "uid,iid,rating,x\n2,10,1.5,\"\"\"so\"\",\r\n7,7,7\n\"\n1,9,2,5\" wide\n2,9,3,a, b\n",
        }) {
     EXPECT_EQ(features(text), "[1|2] [9|10] 2 0 / 3 1.5") << text;
   }

@@ -12,8 +12,7 @@ TEST(Fields, ScoreAsTheRowsOfAFileDo) {
   for (const Index hash_features : {0, 5, 300}) {
     const TableModel model(hash_features);
     Workspace workspace;
-    for (const Predictor& predictor :
-         {model.saved.open(), model.saved.open({.map = true}), model.unsaved.value()}) {
+    for (const Predictor& predictor : model.predictors) {
       ASSERT_EQ(predictor.fields(), 5);
       EXPECT_EQ(predictor.field_name(1), "age");
       for (Index row = 0; row < TableModel::kRows; ++row) {

@@ -36,7 +36,7 @@ struct TableModel {
     expected = Model::open(saved.path, {.device = DeviceKind::kCpu})
                    .predict(load_dataset(csv, {}, {.model = trainer.schema()}))
                    .values;
-    unsaved = trainer.predictor();
+    predictors = {saved.open(), saved.open({.map = true}), trainer.predictor()};
     std::filesystem::remove(csv);
   }
 
@@ -54,7 +54,7 @@ struct TableModel {
   const SavedModel saved{recommender(2)};
   std::vector<std::array<std::string, 6>> cells;
   std::vector<float> expected;
-  std::optional<Predictor> unsaved;
+  std::vector<Predictor> predictors;  ///< copied, mapped and never saved
 };
 
 }  // namespace sparsetrain::testing
