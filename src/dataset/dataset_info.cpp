@@ -1,11 +1,23 @@
 #include "dataset/dataset_info.hpp"
 
-#include <algorithm>
-
 #include "base/errors.hpp"
+#include "io/tables/headings.hpp"
 #include "sparsetrain/text.hpp"
 
 namespace sparsetrain {
+namespace {
+
+std::string_view likely_target(const std::vector<ColumnSummary>& fields) {
+  std::string_view last_of_use;
+  for (const ColumnSummary& field : fields) {
+    if (!field.reason.empty()) continue;
+    if (parsing::names_labels(field.name)) return field.name;
+    last_of_use = field.name;
+  }
+  return last_of_use;
+}
+
+}  // namespace
 
 std::vector<std::string> Dataset::Contents::ids_of(Range some) const {
   if (carried_ids) return carried_ids->read(some);
@@ -19,13 +31,12 @@ const LabelStats& Dataset::Contents::required_labels() const {
   if (encoding.table) {
     refuse_file(file,
                 "it has no column of labels{}. Name one with --target, as in --target {}, or give "
-                "their file with --labels.",
+                "their file with --labels.{}",
                 encoding.label_names
                     ? fmt::format(" called {}", shown_name((*encoding.label_names)[0]))
                     : "",
-                shell_word(std::ranges::count(fields, "label", &ColumnSummary::name) > 0
-                               ? "label"
-                               : fields.back().name));
+                shell_word(likely_target(fields)),
+                encoding.label_names ? "" : " For a log, give --user and --item.");
   }
   refuse_file(
       file, "it holds no labels. Give their file with --labels.{}",

@@ -192,6 +192,19 @@ def test_a_file_with_no_header_goes_by_position(frame):
     assert_refused("predict --model m --data wide.csv", "trained on 4 with no header")
 
 
+def test_a_name_after_a_tab_of_padding_does_not_make_it_the_delimiter(frame):
+    frame[["city", "age", "click"]].to_csv("t.csv", index=False)
+    Path("padded.csv").write_text(Path("t.csv").read_text().replace(",", ",\t"))
+    padded = model_bytes("--data padded.csv --target click")
+    assert padded == model_bytes("--data t.csv --target click")
+
+
+def test_the_index_of_joined_frames_is_no_feature(frame):
+    pd.concat(rows.reset_index(drop=True) for _, rows in frame.groupby("click")).to_csv("t.csv")
+    assert roles(report("inspect t.csv --target click"))["1"] == "ignored"
+    assert_refused("--data t.csv --format table", "as in --target click", "--user and --item")
+
+
 @pytest.mark.parametrize("sep", ",;\t")
 def test_a_single_column_is_found_behind_an_index(frame, sep):
     frame[["city", "click"]].to_csv("t.csv", index=False)

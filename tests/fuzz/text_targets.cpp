@@ -121,8 +121,15 @@ void read_table(std::string_view text, DataOptions options) {
     later.model =
         Schema{.features = first.plan().features, .encoding = std::make_shared<Encoding>(encoding)};
     later.learns_values = true;
-    const FileContents again = parsing::TableReader(parts, later).read(0, {});
-    require(again.matrix.rows != contents.matrix.rows || digest_of(again) == digest_of(contents),
+    parsing::TableReader second(parts, later);
+    const FileContents again = second.read(0, {});
+    // The model's names may settle a doubtful header or delimiter otherwise.
+    const auto layout_of = [](const parsing::TableReader& reader) {
+      const std::string& reading = reader.plan().notes.front();
+      return reading.substr(0, reading.find('\n'));
+    };
+    require(layout_of(second) != layout_of(first) || again.matrix.rows != contents.matrix.rows ||
+                digest_of(again) == digest_of(contents),
             "the model encodes as training did");
     return contents;
   });

@@ -15,7 +15,7 @@ namespace sparsetrain {
 namespace {
 
 template <class File>
-ByteSource::Pull pull_from(std::shared_ptr<File> file, Index size) {
+ByteSource::Pull pull_from(const std::shared_ptr<File>& file, Index size) {
   return [file, size, offset = Index{0}](std::span<std::byte> bytes) mutable {
     const Index count = std::min(std::ssize(bytes), size - offset);
     file->read(std::exchange(offset, offset + count), bytes.first(count));

@@ -83,8 +83,8 @@ bool is_well_parted(const SampleRecord& record, char delimiter) {
          (record.size() > 2 || spaced_numbers(record[0]) * spaced_numbers(record[1]) != 2);
 }
 
-bool has_named_column(const SampleRecord& record, const TableHints& hints) {
-  return std::ranges::any_of(record.fields, [&](const std::string& field) {
+Index named_columns(const SampleRecord& record, const TableHints& hints) {
+  return std::ranges::count_if(record.fields, [&](const std::string& field) {
     return !field.empty() && !is_numeral(field) &&
            std::ranges::count(hints.names, printable(field)) > 0;
   });
@@ -94,23 +94,23 @@ char find_delimiter(TextBlock head, const TableHints& hints) {
   char best = kSingleColumn;
   const std::vector<SampleRecord> top = sample_records(head, best, 1);
   // A tab after pandas' unnamed index would pass for padding.
-  if (!top.empty() && has_named_column(top.front(), hints) && !head.text.starts_with('\t'))
+  if (!top.empty() && named_columns(top.front(), hints) > 0 && !head.text.starts_with('\t'))
     return best;
-  Index best_score = 0;
+  std::pair<Index, Index> best_score{0, 0};  // the names that it finds, and then the records
   // Of those that part the records equally well, the first is the least likely within a field.
   for (const char delimiter : {kHiveDelimiter, '\t', kTwoColons, ';', ',', '|', kAnySpaces}) {
     if (delimiter == kAnySpaces && best != kSingleColumn) break;
     std::vector<SampleRecord> sample = sample_records(head, delimiter, kDelimiterRecords);
     const Index records = std::ssize(sample);
-    if (records > 0 && sample.front().size() > 1 && has_named_column(sample.front(), hints))
-      return delimiter;
+    const Index names =
+        records > 0 && sample.front().size() > 1 ? named_columns(sample.front(), hints) : 0;
     std::erase_if(sample, [&](const SampleRecord& record) {
       const bool only_numbers = delimiter == kAnySpaces && hints.names_have_spaces;
       return !is_well_parted(record, delimiter) ||
              (only_numbers && !std::ranges::all_of(record.fields, is_numeral));
     });
-    const Index score = std::ssize(sample) + usual_width(sample).second;
-    if (2 * std::ssize(sample) >= records && score > best_score) {
+    const std::pair score{names, std::ssize(sample) + usual_width(sample).second};
+    if ((names > 0 || 2 * std::ssize(sample) >= records) && score > best_score) {
       best = delimiter;
       best_score = score;
     }
@@ -146,7 +146,7 @@ class HeaderSearch {
     const Index reach = std::min(kMostTitleRecords, std::ssize(sample_));
     if (hints_.header == false) return {0, false};
     for (Index i = 0; i < reach; ++i) {
-      if (has_named_column(sample_[i], hints_) && (i == 0 || sample_[i].size() > 1) &&
+      if (named_columns(sample_[i], hints_) > 0 && (i == 0 || sample_[i].size() > 1) &&
           votes_for(i) >= 0)
         return {i, true};
     }
@@ -198,7 +198,7 @@ class HeaderSearch {
       if (means_missing(cell) || recurs(i, column)) {
         --votes;
       } else if (is_numeral(cell) || real_from<double>(cell)) {
-        votes -= has_named_column(sample_[i], hints_) ? 0 : 1;  // Years may head columns.
+        votes -= named_columns(sample_[i], hints_) > 0 ? 0 : 1;  // Years may head columns.
       } else if (is_id_heading(cell) || ends_in_word(cell, kLabelWords) || stands_out(i, column)) {
         ++votes;
       }

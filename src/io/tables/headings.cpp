@@ -66,6 +66,10 @@ bool is_id_heading(std::string_view heading) {
          (words.size() == 1 || (words.size() == 2 && words.back() == "name"));
 }
 
+bool names_labels(std::string_view heading) {
+  return ends_in_word(heading, kLabelWords) || ends_in_word(heading, "click clicked");
+}
+
 bool is_index_heading(std::string_view heading) {
   return heading.empty() || heading.starts_with("Unnamed: ") ||
          heading.starts_with("__index_level_");

@@ -21,6 +21,9 @@ bool has_word(std::string_view heading, std::string_view words);
 /// Such as user_id, movieId, item or row.
 bool is_id_heading(std::string_view heading);
 
+/// Such as label, y or is_click.
+bool names_labels(std::string_view heading);
+
 /// What pandas or R writes above a data frame's index, or reads it back as.
 bool is_index_heading(std::string_view heading);
 

@@ -298,6 +298,7 @@ Labels read_label_table(TableSource& source, const LabelledRows& rows) {
   Labels labels = label && has_ids ? read_label_pairs(source, rows, columns[0], *label)
                                    : read_label_numbers(source, rows, columns, has_ids);
   std::vector<ColumnSummary> fields;
+  fields.reserve(columns.size());
   for (const Index column : columns) {
     fields.push_back({table.names[column], has_ids && column == columns[0]       ? "id"
                                            : has_ids && label && column != label ? "ignored"

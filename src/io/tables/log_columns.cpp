@@ -48,10 +48,6 @@ bool holds_classes(const TableLayout& layout, Index column) {
          layout.share_of(column, is_flag) == 1;
 }
 
-bool names_labels(std::string_view heading) {
-  return ends_in_word(heading, kLabelWords) || ends_in_word(heading, "click clicked");
-}
-
 std::optional<Index> first_such(const Columns& columns, const std::function<bool(Index)>& test) {
   const auto found = std::ranges::find_if(columns, test);
   return found == columns.end() ? std::nullopt : std::optional(*found);

@@ -45,7 +45,7 @@ class Planner {
     }
     if (model != nullptr) plan.encoding = *model;
     look_at_first_part();
-    model != nullptr ? follow_model() : learn_encoding();
+    options.model ? follow_model(options.model->features) : learn_encoding();
     plan.notes.insert(plan.notes.begin(), layout_.reading(plan.fields));
   }
 
@@ -141,9 +141,9 @@ class Planner {
     return place >= 0 && place < layout_.width ? std::optional(place) : std::nullopt;
   }
 
-  void follow_model() {
+  void follow_model(Index features) {
     const Encoding& model = plan_.encoding;
-    plan_.features = options_.model->features;
+    plan_.features = features;
     assign_side_columns();
     for (const TableColumn& column : model.table->columns) {
       const std::optional<Index> place = place_in_file(column.name);
@@ -299,9 +299,13 @@ class Planner {
     if (profile.is_constant()) return "constant";
     const TableColumn& column = profile.column();
     const std::string_view heading = layout_.header[place];
-    const bool is_named_id =
-        layout_.has_header() && (is_index_heading(heading) || ends_in_word(heading, "id index"));
-    if (profile.counts_rows() || (profile.all_differ() && (!column.has_knots() || is_named_id)))
+    const bool is_index = layout_.has_header() && is_index_heading(heading);
+    const bool is_named_id = is_index || ends_in_word(heading, "id index");
+    // The index of frames that were joined repeats, and can give away which frame a row is from.
+    const bool numbers_rows =
+        is_index && column.kind == ColumnKind::kNumber && (place == 0 || !heading.empty());
+    if (numbers_rows || profile.counts_rows() ||
+        (profile.all_differ() && (!column.has_knots() || is_named_id)))
       return "a row id";
     const Index min_count = min_count_for(profile);
     if (column.has_knots() || options_.hash_features > 0 || profile.has_frequent_value(min_count))
