@@ -42,6 +42,15 @@ def test_compressed_files_open_and_damage_shows(pack):
     assert_refused("inspect x", "cut short")
 
 
+def test_a_large_window_is_not_called_damage():
+    # zstd's magic number, no flags, and a window of 2 ** (10 + 21) bytes.
+    Path("x.zst").write_bytes(b"\x28\xb5\x2f\xfd\x00" + bytes([21 << 3]) + bytes(20))
+    assert_refused("inspect x.zst", "window", "--long=31")
+    large = [{"id": lzma.FILTER_LZMA2, "dict_size": 1 << 28, "mf": lzma.MF_HC3}]
+    Path("x.xz").write_bytes(lzma.compress(b"1 1:1\n", filters=large))
+    assert_refused("inspect x.xz", "window", "xz -d")
+
+
 def test_libffm():
     Path("x").write_text("1 0:0:1 1:3:0.5\n0 0:1:1 1:2:2\n")
     run("convert x x.npy")

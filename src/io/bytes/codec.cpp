@@ -16,6 +16,7 @@
 #endif
 #if SPARSETRAIN_BUILT_WITH_ZSTD
 #include <zstd.h>
+#include <zstd_errors.h>
 #endif
 
 namespace sparsetrain {
@@ -120,6 +121,7 @@ class XzDecoder final : public Codec {
     const int status = call_codec(stream_, input, output,
                                   [](lzma_stream* stream) { return lzma_code(stream, LZMA_RUN); });
     if (status == LZMA_MEM_ERROR) throw std::bad_alloc();
+    if (status == LZMA_MEMLIMIT_ERROR) return State::kWindowTooLarge;
     if (status == LZMA_STREAM_END) return State::kEnded;
     return status == LZMA_OK || status == LZMA_BUF_ERROR ? State::kGoing : State::kDamaged;
   }
@@ -143,6 +145,8 @@ class ZstdDecoder final : public Codec {
     const std::size_t wanted = ZSTD_decompressStream(stream_, &to, &from);
     input = input.subspan(from.pos);
     output = output.subspan(to.pos);
+    if (ZSTD_getErrorCode(wanted) == ZSTD_error_frameParameter_windowTooLarge)
+      return State::kWindowTooLarge;
     return ZSTD_isError(wanted) != 0 ? State::kDamaged
            : wanted == 0             ? State::kEnded
                                      : State::kGoing;

@@ -12,7 +12,7 @@ enum class Compression { kDeflate, kGzip, kBzip2, kZstd, kXz };
 /// Compresses or decompresses one stream, a piece at a time.
 class Codec {
  public:
-  enum class State { kGoing, kEnded, kDamaged };
+  enum class State { kGoing, kEnded, kDamaged, kWindowTooLarge };
 
   Codec() = default;
   virtual ~Codec() = default;

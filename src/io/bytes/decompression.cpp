@@ -30,6 +30,11 @@ class Decompressor {
       const bool starved = input_.empty();
       const Codec::State state = codec_->advance(input_, room);
       if (state == Codec::State::kDamaged) refuse_stream("damaged");
+      if (state == Codec::State::kWindowTooLarge) {
+        refuse_file(packed_.name(),
+                    "it was compressed with a window beyond the limit of 128 MB. Decompress it "
+                    "first, as with zstd -d --long=31 or xz -d.");
+      }
       if (state == Codec::State::kEnded) codec_.reset();
       if (codec_ && starved && room.size() == bytes.size()) refuse_stream("cut short");
     }
