@@ -19,9 +19,9 @@ if(NOT SPARSETRAIN_TRAINING)
 endif()
 
 file(GLOB training_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-  api/*.cpp backend/cpu/*.cpp dataset/*.cpp distributed/*.cpp engine/*.cpp fit/*.cpp hardware/*.cpp
-  io/*.cpp io/bytes/*.cpp io/formats/*.cpp io/tables/*.cpp metrics/*.cpp options/*.cpp
-  reference/*.cpp sparse/*.cpp)
+  api/*.cpp backend/cpu/*.cpp dataset/*.cpp distributed/*.cpp engine/*.cpp explain/*.cpp fit/*.cpp
+  hardware/*.cpp io/*.cpp io/bytes/*.cpp io/formats/*.cpp io/tables/*.cpp metrics/*.cpp options/*.cpp
+  reference/*.cpp report/*.cpp sparse/*.cpp)
 add_library(sparsetrain_training_objects OBJECT EXCLUDE_FROM_ALL ${training_sources})
 target_link_libraries(sparsetrain_training_objects PRIVATE
   ${header_libraries} ${predict_links} sparsetrain_codecs Eigen3::Eigen PkgConfig::libzip)

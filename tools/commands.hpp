@@ -19,6 +19,7 @@ inline constexpr std::string_view kWhereToStart =
 int train(const Arguments& arguments, const std::optional<Ranks>& ranks);
 int predict(const Arguments& arguments, const std::optional<Ranks>& ranks);
 int evaluate(const Arguments& arguments, const std::optional<Ranks>& ranks);
+int explain(const Arguments& arguments);
 int parity(const Arguments& arguments);
 int inspect(const Arguments& arguments);
 int convert(const Arguments& arguments);

@@ -31,6 +31,11 @@ void Console::insist(std::string_view line) {
   last_shown_ = Clock::now();
 }
 
+void Console::note(const std::string& line) {
+  say(line);
+  remarks_.notes.push_back(line);
+}
+
 void Console::warn(const std::string& warning) {
   if (std::ranges::count(remarks_.warnings, warning) > 0) return;
   remarks_.warnings.push_back(warning);
@@ -55,10 +60,7 @@ Dataset Console::load(const std::string& data, const std::string& labels,
   say(fmt::format("Read {}: {}, {}, {} ({})", data, counted(dataset.rows(), "row"),
                   counted(dataset.columns_read(), "feature"),
                   counted(dataset.nonzeros(), "non-zero"), dataset.format()));
-  for (const std::string& note : dataset.notes()) {
-    say(note);
-    remarks_.notes.push_back(note);
-  }
+  for (const std::string& line : dataset.notes()) note(line);
   warn(dataset.warnings());
   return dataset;
 }
@@ -113,9 +115,9 @@ std::string one_line(std::string_view name) {
 }
 
 std::string scores_text(const Scores& scores, std::string_view prefix) {
-  std::string text = fmt::format("{}loss {:.4f}", prefix, scores.loss);
+  std::string text = fmt::format("{}loss {}", prefix, significant(scores.loss));
   for (const auto& [name, value] : scores.metrics) {
-    text += fmt::format("  {}{} {:.4f}", prefix, name, value);
+    text += fmt::format("  {}{} {}", prefix, name, significant(value));
   }
   return text;
 }

@@ -26,6 +26,8 @@ class Console {
   void say(std::string_view line);
   void insist(std::string_view line);  ///< even when quiet
 
+  void note(const std::string& line);  ///< for the JSON too
+
   // Each warning is shown once, even when quiet.
   void warn(const std::string& warning);
   void warn(const std::vector<std::string>& warnings);

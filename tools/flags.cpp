@@ -57,15 +57,17 @@ void add_columns(Parser& parser, ColumnOptions& columns, bool encode) {
     list("--numeric", columns.numeric, "Amounts, even if they look like ids");
     list("--text", columns.text, "Words");
     list("--ignore", columns.ignore, "To leave out");
-    one("--group", columns.group, "Ties rows together, and is no feature");
+
     parser.count("--min-count", columns.min_count, 1,
                  "Rarer values share one feature (default: 2 to 10, by the rows)");
   }
+  one("--group", columns.group, "Ties rows together, for the split, gauc and ndcg@K");
   list("--lists", columns.lists, "Lists, such as a|b or a,b");
   one("--user", columns.user, "Of a log, which then trains a recommender");
   one("--item", columns.item, "Of a log");
   one("--value", columns.value, "Of a log, or none to make every pair 1");
-  one("--time", columns.time, "Of a log or a table, and neither a value nor a feature");
+  one("--time", columns.time,
+      "Neither a value nor a feature; a table validates on its latest rows");
   parser.choice("--format", columns.format, kDataFormatNames,
                 "Of text, where its contents do not tell");
   app.add_flag_function(
@@ -157,6 +159,7 @@ std::optional<TrainFlags> parse_train(const Arguments& arguments) {
       "  train      Train a model (the default; its flags follow)\n"
       "  predict    Write a model's predictions for some rows\n"
       "  evaluate   Score a model on labelled rows\n"
+      "  explain    Show what a model's predictions depend on\n"
       "  parity     Compare one batch on each device with float64\n"
       "  inspect    Describe a data file, a model or a checkpoint\n"
       "  convert    Write a data file in another format\n"
@@ -186,7 +189,17 @@ std::optional<TrainFlags> parse_train(const Arguments& arguments) {
   add_output(parser, flags);
   parser.file("--model", flags.model, "Default: model.safetensors, or the next free name");
   parser.file("--history", flags.history, "Save each epoch's scores, as .json or .csv");
-  return parse_and_settle(parser, arguments, flags) ? std::optional(flags) : std::nullopt;
+  parser.file("--report", flags.report,
+              "Save a web page of the scores, the curves and what mattered");
+  if (!parse_and_settle(parser, arguments, flags)) return std::nullopt;
+  flags.fit.review = !flags.report.empty();
+  for (const Option& option : option_table()) {
+    if (parser.given(option.flag)) flags.fit.untuned.push_back(option.flag);
+  }
+  // The library cannot tell the default optimizer from one that was named.
+  if (parser.given("--optimizer") && flags.fit.tune == 0)
+    set_open_options(flags, {{"--schedule", "constant"}});
+  return flags;
 }
 
 std::optional<PredictFlags> parse_predict(const Arguments& arguments) {
@@ -228,6 +241,31 @@ std::optional<EvaluateFlags> parse_evaluate(const Arguments& arguments) {
   add_output(parser, flags);
   if (!parser.parse(arguments)) return std::nullopt;
   flags.options = {flags.fit.metrics, flags.fit.exclude_seen};
+  return flags;
+}
+
+std::optional<ExplainFlags> parse_explain(const Arguments& arguments) {
+  Parser parser("sparsetrain explain",
+                "Shows which columns or features a model's predictions depend on.",
+                "  sparsetrain explain --model model.safetensors --data test.csv\n"
+                "  sparsetrain explain --model model.safetensors --data test.csv --row 17");
+  ExplainFlags flags;
+  add_model_and_data(parser, flags, false);
+  parser.file("--labels", flags.labels, "Taken as by evaluate, but not needed");
+  parser.group("Explanation");
+  CLI::App& app = parser.app();
+  app.add_option("--row", flags.options.row, "Also explain this row: its id, or its number from 0")
+      ->type_name("ROW");
+  app.add_option("--for", flags.options.output,
+                 "The class, label or target to explain (default: each row's likeliest)")
+      ->type_name("NAME");
+  app.add_flag("--by-feature", flags.options.by_feature,
+               "List a table's values and words, in place of its columns");
+  parser.count("--top", flags.options.top, 0, "Lines in each list; 0 for all");
+  add_output(parser, flags);
+  if (!parser.parse(arguments)) return std::nullopt;
+  flags.trainer.hardware.device = DeviceKind::kCpu;
+  flags.reading.skips_target = true;
   return flags;
 }
 

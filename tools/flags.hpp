@@ -28,6 +28,7 @@ struct TrainFlags : CommonFlags {
   std::string validation_data;
   std::string validation_labels;
   std::string history;
+  std::string report;
   bool no_checkpoint = false;
 };
 
@@ -41,6 +42,10 @@ struct EvaluateFlags : CommonFlags {
   EvaluateOptions options;
 };
 
+struct ExplainFlags : CommonFlags {
+  ExplainOptions options;
+};
+
 struct ConvertFlags : CommonFlags {
   std::string output;
   std::string labels_output;
@@ -50,6 +55,7 @@ struct ConvertFlags : CommonFlags {
 std::optional<TrainFlags> parse_train(const Arguments& arguments);
 std::optional<PredictFlags> parse_predict(const Arguments& arguments);
 std::optional<EvaluateFlags> parse_evaluate(const Arguments& arguments);
+std::optional<ExplainFlags> parse_explain(const Arguments& arguments);
 std::optional<TrainFlags> parse_parity(const Arguments& arguments);
 std::optional<CommonFlags> parse_inspect(const Arguments& arguments);
 std::optional<ConvertFlags> parse_convert(const Arguments& arguments);

@@ -108,6 +108,21 @@ void print_json(const Conversion& done, const std::string& output, const Remarks
         remarks);
 }
 
+void print_json(const Explanation& found, const Remarks& remarks) {
+  Json object{{"rows", found.rows}, {"importance", Json::array()}};
+  for (const Attribution& part : found.importance)
+    object["importance"].push_back({{"name", part.name}, {"value", part.value}});
+  if (const auto& row = found.row) {
+    Json& described =
+        object["row"] = {{"output", row->output}, {"base", row->base}, {"score", row->score}};
+    for (const Attribution& part : row->contributions)
+      described["contributions"].push_back(
+          {{"name", part.name}, {"value", part.value}, {"input", part.input}});
+  }
+  if (!found.ignored.message.empty()) object["ignored"] = counts_of(found.ignored);
+  print(object, remarks);
+}
+
 void print_json(const Evaluation& scores, const Remarks& remarks) {
   Json object{{"rows", scores.rows}, {"loss", scores.loss}};
   for (const auto& [name, value] : scores.metrics) object[name] = value;

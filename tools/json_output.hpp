@@ -14,6 +14,7 @@ inline constexpr Names<ModelSummary::Kind, 3> kModelKindNames{
      {"checkpoint", ModelSummary::Kind::kCheckpoint},
      {"bare weights", ModelSummary::Kind::kBareWeights}}};
 
+void print_json(const Explanation& found, const Remarks& remarks);
 void print_json(const Evaluation& scores, const Remarks& remarks);
 void print_json(const DataSummary& data);
 void print_json(const ModelSummary& model);

@@ -23,7 +23,7 @@ void RunOutputs::check_paths() const {
                                   flags_.config};
   const std::string model =
       flags_.model.empty() ? FileLock::take_free_name(kUnnamedModel).path().string() : flags_.model;
-  require_distinct({model, flags_.fit.checkpoint, flags_.history});
+  require_distinct({model, flags_.fit.checkpoint, flags_.history, flags_.report});
   std::error_code absent;
   const bool describes_bare_weights =
       std::filesystem::equivalent(model, init, absent) && !flags_.reading.model;
@@ -37,6 +37,10 @@ void RunOutputs::check_paths() const {
                      ": the history is saved as .json or .csv. Use one of those endings.");
   }
   if (!history.empty()) check_output(history, inputs, FileKind::kHistory);
+  if (flags_.report.empty()) return;
+  if (!flags_.report.ends_with(".html") && !flags_.report.ends_with(".htm"))
+    throw InputError(flags_.report + ": the report is a web page. End its name with .html.");
+  check_output(flags_.report, inputs, FileKind::kReport);
 }
 
 void RunOutputs::require_room(const Trainer& trainer) const {
@@ -63,6 +67,14 @@ void RunOutputs::save_history(const History& history, const std::string& model) 
   if (!is_first_rank(flags_) || flags_.history.empty()) return;
   save_somewhere(flags_.history,
                  [&](const std::string& path) { sparsetrain::save_history(path, history, model); });
+}
+
+std::string RunOutputs::save_report(const History& history, const Dataset& data,
+                                    const std::string& model) {
+  if (!is_first_rank(flags_) || flags_.report.empty()) return "";
+  return save_somewhere(flags_.report, [&](const std::string& path) {
+    save_file(path, [&](const ByteWriter& to) { write_report(to, history, data, model); });
+  });
 }
 
 std::string RunOutputs::save_somewhere(const std::string& path, const Save& save) {

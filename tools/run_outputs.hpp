@@ -30,6 +30,8 @@ class RunOutputs {
   /// For an interrupted run whose own checkpoint could not be written.
   std::string rescue_checkpoint(const Trainer& trainer);
 
+  std::string save_report(const History& history, const Dataset& data, const std::string& model);
+
   void save_history(const History& history, const std::string& model);
 
   /// Sentences on the saves that failed.

@@ -47,6 +47,15 @@ void check_destination(const PredictFlags& flags) {
   }
 }
 
+std::string attribution_lines(const std::vector<Attribution>& parts) {
+  std::string text;
+  for (const Attribution& part : parts) {
+    text += fmt::format("{:>12}  {}{}{}\n", significant(part.value), one_line(part.name),
+                        part.input.empty() ? "" : ": ", one_line(part.input));
+  }
+  return text;
+}
+
 }  // namespace
 
 int predict(const Arguments& arguments, const std::optional<Ranks>& ranks) {
@@ -102,6 +111,30 @@ int evaluate(const Arguments& arguments, const std::optional<Ranks>& ranks) {
     print_json(scores, console.remarks());
   } else {
     std::cout << fmt::format("rows {}  {}\n", scores.rows, scores_text(scores));
+  }
+  return 0;
+}
+
+int explain(const Arguments& arguments) {
+  const std::optional<ExplainFlags> flags = parse_explain(arguments);
+  if (!flags) return 0;
+  Console console(flags->quiet);
+  const Model model = open_model(console, *flags);
+  const Explanation found = model.explain(load_for(model, console, *flags), flags->options);
+  console.report(found.ignored);
+  for (const std::string& note : found.notes) console.note(note);
+  if (flags->json) {
+    print_json(found, console.remarks());
+    return 0;
+  }
+  const char* score = model.schema().task == Task::kRegression ? "prediction" : "logit";
+  print_text(fmt::format("Importance, as the typical effect on the {} over {}:\n{}", score,
+                         counted(found.rows, "row"), attribution_lines(found.importance)));
+  if (const auto& row = found.row) {
+    print_text(fmt::format(
+        "\nRow {}: the {} for {} is {}, against {} for the average row, through:\n{}",
+        one_line(flags->options.row), score, one_line(row->output), significant(row->score),
+        significant(row->base), attribution_lines(row->contributions)));
   }
   return 0;
 }

@@ -23,7 +23,10 @@ void check_task(const TrainFlags& flags, const Schema& schema) {
 
 History fit_aloud(Trainer& trainer, const Dataset& data, const TrainFlags& flags, FitOptions fit,
                   const RunOutputs& outputs, Console& console) {
-  fit.on_start = [&](const FitPlan& plan) {
+  FitPlan plan;
+  Index trials = 0;
+  fit.on_start = [&](const FitPlan& made) {
+    plan = made;
     outputs.require_room(trainer);
     if (!flags.no_checkpoint) note_stop_signals(is_first_rank(flags));
     for (const std::string& line : plan_lines(flags, data, trainer.schema(), plan)) {
@@ -33,7 +36,8 @@ History fit_aloud(Trainer& trainer, const Dataset& data, const TrainFlags& flags
   };
   fit.on_progress = [&](const Progress& progress) { console.show(progress); };
   fit.on_validation = [&](const Validation& done) { console.say(validation_line(done)); };
-  fit.on_epoch = [&](const Epoch& epoch) { console.say(epoch_line(epoch, flags)); };
+  fit.on_epoch = [&](const Epoch& epoch) { console.say(epoch_line(epoch, flags, plan)); };
+  fit.on_trial = [&](const Trial& trial) { console.say(trial_line(++trials, trial, plan)); };
   fit.on_warning = [&](const std::string& warning) { console.warn(warning); };
   fit.should_interrupt = [] { return stop_signal() != 0; };
   return trainer.fit(data, fit);
@@ -71,6 +75,7 @@ std::string save_result(const Trainer& trainer, RunOutputs& outputs, History& hi
   if (history.diverged && history.best_epoch == 0) return "";
   const std::string line = ending_line(history);
   if (!line.empty()) history.diverged ? console.insist(line) : console.say(line);
+  for (const std::string& result : result_lines(history)) console.say(result);
   std::string model = outputs.save_model(trainer, history.diverged);
   if (!model.empty())
     history.diverged ? console.insist("Saved " + model) : console.say("Saved " + model);
@@ -121,6 +126,8 @@ int train(const Arguments& arguments, const std::optional<Ranks>& ranks) {
   console.warn(history.plan.warnings);
   history.plan.warnings = console.remarks().warnings;
   outputs.save_history(history, model);
+  if (const std::string page = outputs.save_report(history, data, model); !page.empty())
+    console.say("Saved " + page);
   if (flags.json) {
     write_json(std::cout, history, model);
   } else if (history.profile && history.profile->steps > 0) {

@@ -95,13 +95,17 @@ std::vector<std::string> plan_lines(const TrainFlags& flags, const Dataset& data
                     "to learn it afresh. --shrink 0 keeps them.",
                     options.network.init.string(), plan.shrink));
   }
-  lines.push_back(optimizer_line(options.optimizer, plan));
+  lines.push_back(optimizer_line(plan.optimizer, plan));
+  if (!plan.chosen.empty())
+    lines.push_back((plan.resumed_steps > 0 ? "As in the checkpoint: " : "Chosen from the data: ") +
+                    plan.chosen);
   lines.push_back(fmt::format(
       "First layer: {}{} ({})",
       plan.first_layer == FirstLayer::kDense ? "dense gradient" : "touched rows",
       plan.first_layer_sharded ? ", sharded over the replicas" : "", plan.first_layer_reason));
   lines.push_back(hardware_line(options.hardware.precision, plan));
   lines.push_back(rows_line(plan));
+  std::ranges::copy(plan.treatment, std::back_inserter(lines));
   const std::string checkpoint = plan.checkpoint.string();
   if (plan.resumed_steps > 0) {
     lines.push_back(fmt::format("Resuming {} after step {}", checkpoint, plan.resumed_steps));
@@ -111,13 +115,13 @@ std::vector<std::string> plan_lines(const TrainFlags& flags, const Dataset& data
   return lines;
 }
 
-std::string epoch_line(const Epoch& epoch, const TrainFlags& flags) {
+std::string epoch_line(const Epoch& epoch, const TrainFlags& flags, const FitPlan& plan) {
   std::string line =
       fmt::format("epoch {}/{}  {}", epoch.number, flags.fit.epochs, scores_text(epoch));
   if (epoch.validation && flags.fit.validate_every == 0) {
     line += "  " + scores_text(*epoch.validation, "val_");
   }
-  if (rate_varies(flags.trainer.optimizer)) line += fmt::format("  lr {:.3g}", epoch.lr);
+  if (rate_varies(plan.optimizer)) line += fmt::format("  lr {:.3g}", epoch.lr);
   return line + fmt::format("  {:.2f} s", epoch.seconds);
 }
 
@@ -131,6 +135,31 @@ std::string ending_line(const History& history) {
                      history.stopped_early ? "No longer improving. " : "", history.best_epoch,
                      history.validations.empty() ? "" : fmt::format(", step {}", history.best_step),
                      history.plan.monitor);
+}
+
+std::string trial_line(Index number, const Trial& trial, const FitPlan& plan) {
+  return fmt::format("trial {}  {} {}{}  {:.1f} s  {}", number, plan.monitor,
+                     significant(trial.score), trial.is_best ? " *" : "  ", trial.seconds,
+                     trial.flags);
+}
+
+std::vector<std::string> result_lines(const History& history) {
+  std::vector<std::string> lines;
+  const FitPlan& plan = history.plan;
+  if (const std::optional<Scores> best = history.best_scores()) {
+    const char* prefix = plan.validation_rows > 0 ? "val_" : "";
+    lines = {"Model:      " + scores_text(*best, prefix),
+             (plan.holds_out_history ? "Popularity: " : "Constant:   ") +
+                 scores_text(plan.baseline, prefix)};
+  }
+  if (!history.trials.empty())
+    lines.push_back(fmt::format("To repeat the best of {}, give in place of --tune: {}",
+                                counted(std::ssize(history.trials), "trial"), plan.chosen));
+  if (history.refit_epochs > 0)
+    lines.push_back(
+        fmt::format("Trained afresh on all rows for {}. The scores above are from before that.",
+                    counted(history.refit_epochs, "epoch")));
+  return lines;
 }
 
 std::string profile_table(const Profile& profile) {

@@ -11,7 +11,9 @@
 
 #include "sparsetrain/dataset.hpp"
 #include "sparsetrain/errors.hpp"
+#include "sparsetrain/explanation.hpp"
 #include "sparsetrain/options.hpp"
+#include "sparsetrain/saving.hpp"
 #include "sparsetrain/scores.hpp"
 
 // A fit's steps are its batches, and count on from one epoch to the next.
@@ -48,6 +50,19 @@ struct FitPlan {
   /// The file that it resumes, or was asked to write.
   std::filesystem::path checkpoint{};
   double shrink = 0;  ///< see NetworkOptions::shrink
+
+  /// The flags that stand for what it chose from the data. Empty if it chose nothing.
+  std::string chosen{};
+  OptimizerOptions optimizer{};  ///< with those choices
+  Split split = Split::kRandom;  ///< of the rows that it holds out, if it does
+
+  /// The scores of a model that ignores the features: on the validation rows or, with none, on the
+  /// training rows. It predicts each class's or label's frequency, or a regression's mean.
+  Scores baseline{};
+
+  /// Sentences on how the rows were scaled and split, where that is more than usual. `notes` has
+  /// them too.
+  std::vector<std::string> treatment{};
 };
 
 /// The epoch's training scores, which are taken with dropout on, and what goes with them.
@@ -71,11 +86,12 @@ struct Progress {
   Index batches = 0;
 };
 
-enum class Split {
-  kRandom,
-  kTail,
-  kAuto,     ///< kHistory where the labels are the features themselves, and otherwise kRandom.
-  kHistory,  ///< Holds out part of the items of some rows.
+/// One of the fits that FitOptions::tune makes.
+struct Trial {
+  std::string flags{};  ///< what it adds to the given options
+  double score = 0;     ///< the best of FitPlan::monitor; NaN if it diverged
+  double seconds = 0;
+  bool is_best = false;  ///< so far
 };
 
 struct FitOptions {
@@ -87,7 +103,9 @@ struct FitOptions {
   std::optional<double> validation_split{};
   Split split = Split::kAuto;
   std::optional<Dataset> validation_data{};  ///< in place of a split
-  int patience = 3;  ///< Stop after this many looks in a row at `monitor` with no improvement.
+  /// Stop after this many looks in a row at `monitor` with no improvement. If empty: 3, or more
+  /// where they are few steps apart or the learning rate is to fall first.
+  std::optional<int> patience{};
 
   /// "loss" or a metric: with "val_" before it at each validation, and without at each epoch's end.
   /// If empty: val_loss or, under a history split, the validation's NDCG or first ranking metric.
@@ -126,6 +144,19 @@ struct FitOptions {
 
   /// For a checkpoint that could not be written, after which the fit goes on.
   std::function<void(const std::string&)> on_warning{};
+
+  bool weigh_validation = true;  ///< Class weights count in the validation loss too.
+
+  /// If not 0, the seconds in which to search for better options, on the validation rows. Each
+  /// trial starts as a new Trainer would, and the Trainer ends with the best one's weights.
+  double tune = 0;
+  std::vector<std::string> untuned{};  ///< flags to leave alone, beside those that are not default
+  std::function<void(const Trial&)> on_trial{};  ///< in place of on_epoch and on_validation
+
+  /// Ends by starting afresh on all rows, for as long and at the rates that validation found best.
+  bool refit = false;
+
+  bool review = false;  ///< Fills History::review.
 };
 
 /// Where the training steps' time went on the first replica.
@@ -152,6 +183,13 @@ struct History {
   FitPlan plan{};
   bool diverged = false;  ///< The Trainer then has the best weights, unless `best_epoch` is 0.
   std::filesystem::path checkpoint{};  ///< the file that holds some state of this fit, if any does
+
+  std::vector<Trial> trials{};  ///< The rest of this History is the best one's.
+  int refit_epochs = 0;         ///< on all rows, after this fit; 0 for no refit
+  std::optional<Review> review{};
+
+  /// The validation scores of the weights that were kept or, with none, their epoch's own.
+  std::optional<Scores> best_scores() const;
 };
 
 /// A fit diverged, or could not write its last checkpoint. What it had reached can still be saved.
@@ -171,6 +209,10 @@ void write_json(std::ostream& out, const History& history, const std::string& mo
 
 /// Writes atomically: CSV if the name ends in .csv, and otherwise JSON.
 void save_history(const std::filesystem::path& path, const History& history,
+                  const std::string& model = {});
+
+/// One HTML page that needs no other file. It has the most where FitOptions::review was set.
+void write_report(const ByteWriter& to, const History& history, const Dataset& data,
                   const std::string& model = {});
 
 }  // namespace sparsetrain

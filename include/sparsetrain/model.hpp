@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "sparsetrain/dataset.hpp"
+#include "sparsetrain/explanation.hpp"
 #include "sparsetrain/options.hpp"
 #include "sparsetrain/saving.hpp"
 #include "sparsetrain/scores.hpp"
@@ -73,6 +74,9 @@ class Model {
 
   Evaluation evaluate(const Dataset& data, const EvaluateOptions& options = {});
   Predictions predict(const Dataset& data, const PredictOptions& options = {});
+
+  /// It needs no labels, and is not for several ranks.
+  Explanation explain(const Dataset& data, const ExplainOptions& options = {}) const;
 
  private:
   friend class Trainer;

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "sparsetrain/columns.hpp"
-#include "sparsetrain/optimizers.hpp"
+#include "sparsetrain/options.hpp"
 #include "sparsetrain/types.hpp"
 
 // How flags and model files spell the enumerations.
@@ -26,12 +26,27 @@ inline constexpr Names<Activation, 6> kActivationNames{{{"relu", Activation::kRe
 inline constexpr Names<Norm, 3> kNormNames{
     {{"none", Norm::kNone}, {"layer", Norm::kLayer}, {"batch", Norm::kBatch}}};
 
-inline constexpr Names<Initializer, 5> kInitializerNames{
-    {{"he_normal", Initializer::kHeNormal},
+inline constexpr Names<Initializer, 6> kInitializerNames{
+    {{"auto", Initializer::kAuto},
+     {"he_normal", Initializer::kHeNormal},
      {"he_uniform", Initializer::kHeUniform},
      {"glorot_normal", Initializer::kGlorotNormal},
      {"glorot_uniform", Initializer::kGlorotUniform},
      {"normal", Initializer::kNormal}}};
+
+inline constexpr Names<Schedule, 5> kScheduleNames{{{"auto", Schedule::kAuto},
+                                                    {"constant", Schedule::kConstant},
+                                                    {"cosine", Schedule::kCosine},
+                                                    {"step", Schedule::kStep},
+                                                    {"plateau", Schedule::kPlateau}}};
+
+inline constexpr Names<Split, 7> kSplitNames{{{"auto", Split::kAuto},
+                                              {"random", Split::kRandom},
+                                              {"stratified", Split::kStratified},
+                                              {"group", Split::kGroup},
+                                              {"time", Split::kTime},
+                                              {"tail", Split::kTail},
+                                              {"history", Split::kHistory}}};
 
 inline constexpr Names<Task, 4> kTaskNames{{{"binary", Task::kBinary},
                                             {"multiclass", Task::kMulticlass},

@@ -53,4 +53,7 @@ void check_options(const AllOptions& options);
 /// By flag, the texts of the options that have this scope.
 std::map<std::string, std::string> option_texts(const AllOptions& options, Option::Scope scope);
 
+/// Sets each option that `texts` names by its flag, unless it has been changed from its default.
+void set_open_options(AllOptions& options, const std::map<std::string, std::string>& texts);
+
 }  // namespace sparsetrain

@@ -12,6 +12,9 @@
 
 namespace sparsetrain {
 
+/// Whether features and a regression's targets that are far from unit scale are scaled inside.
+enum class Scale { kAuto, kNone };
+
 struct NetworkOptions {
   std::vector<Index> hidden{256};  ///< Empty for a linear model.
   Activation activation = Activation::kRelu;
@@ -23,18 +26,22 @@ struct NetworkOptions {
   std::vector<float> layer_dropout{};  ///< one rate for each hidden layer, in place of `dropout`
   float input_dropout = 0;
   Norm norm = Norm::kNone;
-  Initializer initializer = Initializer::kHeNormal;
+  Initializer initializer = Initializer::kAuto;
   bool normalize_rows = false;  ///< Scales each row of features to length 1, when scoring too.
 
   /// The share by which the weights of `init` first move back to fresh ones. If empty: 0, except in
   /// a fit to convergence on data that repeats that of `init` and adds to it.
   std::optional<double> shrink{};
+
+  Scale scale = Scale::kAuto;
 };
 
 /// Which rows of the first layer, and of a sampled last layer, a step penalises.
 enum class Penalize {
   kAll,      ///< As Keras does. Every step then updates every row.
   kTouched,  ///< Those that its batch touches, so a wide table keeps its sparse cost.
+  kScaled,   ///< The same, but a rare row the more, so that on average it is kAll.
+  kAuto,     ///< kScaled for a penalty that a fit chooses, and kAll for one that is given.
 };
 
 struct ObjectiveOptions {
@@ -44,8 +51,8 @@ struct ObjectiveOptions {
 
   // Penalties on the weight matrices.
   double l1 = 0;
-  double l2 = 0;
-  Penalize penalize = Penalize::kAll;
+  std::optional<double> l2{};
+  Penalize penalize = Penalize::kAuto;
 
   /// If not 0, a step's softmax is over its batch's labels and this many draws from all outputs.
   Index sampled_softmax = 0;
@@ -66,9 +73,11 @@ enum class Schedule {
   kCosine,   ///< Falls to 0 over the fit's epochs.
   kStep,     ///< Times `decay_factor` every `decay_every` epochs.
   kPlateau,  ///< The same after `decay_patience` validations in a row with no improvement.
+  kAuto,
 };
 
-/// The optimizers are Keras's.
+/// The optimizers are Keras's. A fit chooses the learning rate, its schedule and the L2 penalty
+/// together, from the data. Once any of them or another optimizer is given, the rest are Keras's.
 struct OptimizerOptions {
   std::optional<double> lr{};  ///< See learning_rate().
   double beta1 = 0.9;
@@ -82,7 +91,7 @@ struct OptimizerOptions {
   std::optional<double> weight_decay{};  ///< See decay().
   double clip_norm = 0;                  ///< of all gradients together; 0 for none
 
-  Schedule schedule = Schedule::kConstant;
+  Schedule schedule = Schedule::kAuto;
   Index warmup_steps = 0;  ///< in which the rate rises from 0, before the schedule
   double decay_factor = 0.1;
   int decay_every = 10;
@@ -90,6 +99,16 @@ struct OptimizerOptions {
 
   double learning_rate() const { return lr.value_or(traits_of(kind).learning_rate); }
   double decay() const { return weight_decay.value_or(traits_of(kind).weight_decay); }
+};
+
+enum class Split {
+  kRandom,
+  kTail,
+  kAuto,     ///< The first of kHistory, kTime, kGroup, kStratified and kRandom that suits the data.
+  kHistory,  ///< Holds out part of the items of some rows.
+  kStratified,  ///< Holds out the same share of each class.
+  kGroup,       ///< Keeps the rows of each group together.
+  kTime,        ///< Holds out the latest rows.
 };
 
 enum class DeviceKind { kAuto, kCpu, kCuda };

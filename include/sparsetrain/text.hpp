@@ -13,4 +13,7 @@ std::string printable(std::string_view text);
 /// The word as a POSIX shell takes it: in quotes, unless it is plain.
 std::string shell_word(std::string_view word);
 
+/// A score with four significant digits or five, such as 0.0001234, 0.8765, 1.2345 or 49714.
+std::string significant(double number);
+
 }  // namespace sparsetrain

@@ -12,7 +12,7 @@ enum class Activation { kRelu, kTanh, kLeakyRelu, kGelu, kSilu, kSigmoid };
 /// What comes between a hidden layer's sums and its activation.
 enum class Norm { kNone, kLayer, kBatch };
 
-enum class Initializer { kHeNormal, kHeUniform, kGlorotNormal, kGlorotUniform, kNormal };
+enum class Initializer { kHeNormal, kHeUniform, kGlorotNormal, kGlorotUniform, kNormal, kAuto };
 
 enum class Task {
   kBinary,      ///< One sigmoid output: the probability of the greater label.

@@ -128,6 +128,7 @@ HWY_INLINE void update_touched_row(const Columns& columns, Index column, const R
     return columns.slots[std::min(column + distance, columns.lines.count - 1)];
   };
   __builtin_prefetch(table.last_steps + slot_in(16));
+  if (table.penalty_scales != nullptr) __builtin_prefetch(table.penalty_scales + slot_in(16));
   const Index ahead = rows_ahead(table);
   const Index slot = columns.slots[column];
   const Gap missed = state.decays_since(table.last_steps[slot]);
@@ -138,8 +139,8 @@ HWY_INLINE void update_touched_row(const Columns& columns, Index column, const R
     const Index count = std::min(kBlockColumns, table.width - first);
     // Three different rows keep more of the memory's banks busy than one does.
     const auto at = [&](Index distance) { return slot_in(distance) * table.stride + first; };
-    update_floats<true>(table, state.rule, at(0), sum(first, count), count,
-                        {at(ahead), at(ahead + 2), at(ahead + 4)}, missed, coming);
+    update_floats<true>(table, state.rule, table.penalty_of_row(slot), at(0), sum(first, count),
+                        count, {at(ahead), at(ahead + 2), at(ahead + 4)}, missed, coming);
   }
 }
 
@@ -168,8 +169,8 @@ void table_gradients(const Columns& shared_columns, Range run, const float* delt
       if (destination.measures == nullptr) {
         finish_gradients(destination, slot, first, gradients, count);
       } else {
-        add_measure(table, state.rule, slot * table.stride + first, gradients, count,
-                    destination.measures[column]);
+        add_measure(table, state.rule, table.penalty_of_row(slot), slot * table.stride + first,
+                    gradients, count, destination.measures[column]);
       }
     }
   }
@@ -198,8 +199,9 @@ void update_candidates(const Entry* candidates, Range run, const RowTable& table
     const Index offset = slot * table.stride;
     const Index next = std::max(candidates[std::min(i + 2, run.end - 1)].index, 0) * table.stride;
     read_row(table, state, slot, table.weights + offset);
-    update_floats<true>(table, state.rule, offset, gradients + i * table.width, table.width,
-                        {next, next, next}, state.decays_since(table.last_steps[slot]));
+    update_floats<true>(table, state.rule, table.penalty, offset, gradients + i * table.width,
+                        table.width, {next, next, next},
+                        state.decays_since(table.last_steps[slot]));
     table.last_steps[slot] = written_step(state);
   }
 }

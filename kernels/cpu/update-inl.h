@@ -4,9 +4,9 @@
 using Coming = std::array<Index, 3>;
 
 HWY_NOINLINE void update_by_any_rule(const RowTable& shared_table,
-                                     const OptimizerParams& shared_rule, Index offset,
-                                     const float* gradients, Index count, Index next, Gap missed,
-                                     Gap coming) {
+                                     const OptimizerParams& shared_rule, Penalty penalty,
+                                     Index offset, const float* gradients, Index count, Index next,
+                                     Gap missed, Gap coming) {
   const RowTable table = shared_table;
   const OptimizerParams rule = shared_rule;
   for_each_vector(count, [=](auto d, Index i) SPARSETRAIN_LANES {
@@ -19,7 +19,7 @@ HWY_NOINLINE void update_by_any_rule(const RowTable& shared_table,
     auto first = load_or_zero(d, table.first_moments, offset + i);
     auto second = load_or_zero(d, table.second_moments, offset + i);
     decay_moments(missed, first, second);
-    optimizer_step(rule, table.penalty, hn::LoadU(d, gradients + i), weight, first, second);
+    optimizer_step(rule, penalty, hn::LoadU(d, gradients + i), weight, first, second);
     store(coming.drift == 0 ? weight : drifted(coming, weight, first, second), table.weights);
     store(first, table.first_moments);
     store(second, table.second_moments);
@@ -30,11 +30,11 @@ HWY_NOINLINE void update_by_any_rule(const RowTable& shared_table,
 /// rows lie idle, the moments first decay by `missed`, and the weights then drift by `coming`.
 template <bool kIdleRows>
 HWY_INLINE void update_floats(const RowTable& table, const OptimizerParams& shared_rule,
-                              Index offset, const float* gradients, Index count, Coming next,
-                              Gap missed = {}, Gap coming = {}) {
+                              Penalty penalty, Index offset, const float* gradients, Index count,
+                              Coming next, Gap missed = {}, Gap coming = {}) {
   if (!shared_rule.is_plain_adam) {
-    return update_by_any_rule(table, shared_rule, offset, gradients, count, next[0], missed,
-                              coming);
+    return update_by_any_rule(table, shared_rule, penalty, offset, gradients, count, next[0],
+                              missed, coming);
   }
   const OptimizerParams rule = shared_rule;
   float* const weights = table.weights;
@@ -48,7 +48,7 @@ HWY_INLINE void update_floats(const RowTable& table, const OptimizerParams& shar
     auto first = hn::LoadU(d, firsts + offset + i);
     auto second = hn::LoadU(d, seconds + offset + i);
     if constexpr (kIdleRows) decay_moments(missed, first, second);
-    adam_step(rule, hn::LoadU(d, gradients + i), weight, first, second);
+    plain_adam_step(rule, penalty.l2, hn::LoadU(d, gradients + i), weight, first, second);
     if (kIdleRows && coming.drift != 0) weight = drifted(coming, weight, first, second);
     hn::StoreU(weight, d, weights + offset + i);
     hn::StoreU(first, d, firsts + offset + i);
@@ -66,13 +66,12 @@ HWY_INLINE void finish_gradients(const Destination& destination, Index row, Inde
     return;
   }
   const Index next = std::min(row + 1, table.rows - 1) * table.stride + column;
-  update_floats<false>(table, destination.state->rule, row * table.stride + column, sums, count,
-                       {next, next, next});
+  update_floats<false>(table, destination.state->rule, table.penalty, row * table.stride + column,
+                       sums, count, {next, next, next});
 }
 
-HWY_NOINLINE void add_measure(const RowTable& table, const OptimizerParams& rule, Index offset,
-                              const float* gradients, Index count, Measure& measure) {
-  const Penalty penalty = table.penalty;
+HWY_NOINLINE void add_measure(const RowTable& table, const OptimizerParams& rule, Penalty penalty,
+                              Index offset, const float* gradients, Index count, Measure& measure) {
   // Without a penalty, a wide table's rows need not be fetched.
   const float* weights = penalty.l1 > 0 || penalty.l2 > 0 ? table.weights : nullptr;
   Total squares;
@@ -89,7 +88,7 @@ HWY_NOINLINE void add_measure(const RowTable& table, const OptimizerParams& rule
 
 Measure measure(const RowTable& flat, const float* gradients, Range run, const StepState& state) {
   Measure found;
-  add_measure(flat, state.rule, run.begin, gradients + run.begin, run.size(), found);
+  add_measure(flat, state.rule, flat.penalty, run.begin, gradients + run.begin, run.size(), found);
   return found;
 }
 

@@ -51,7 +51,8 @@ struct ParamState {
     if (rule.is_plain_adam) {
 #pragma unroll
       for (int i = 0; i < kN; ++i) {
-        scalar::adam_step(rule, gradients.at[i], weights.at[i], firsts.at[i], seconds.at[i]);
+        scalar::plain_adam_step(rule, penalty.l2, gradients.at[i], weights.at[i], firsts.at[i],
+                                seconds.at[i]);
       }
       return;
     }

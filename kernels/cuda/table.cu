@@ -233,8 +233,8 @@ __global__ void measure_table_kernel(TableGradients job, Measure* parts) {
     const Pack<kN> weights = job.has_caught_up()
                                  ? Pack<kN>::load(table.weights + slot * table.stride + column)
                                  : caught_up<kN>(table, *job.state, slot, column);
-    add_to_measure(job.state->rule, table.penalty, weights, sum_column<kN>(job, line, column),
-                   part);
+    add_to_measure(job.state->rule, table.penalty_of_row(slot), weights,
+                   sum_column<kN>(job, line, column), part);
   });
   store_block_sum(part, parts);
 }
@@ -256,7 +256,7 @@ __global__ void __launch_bounds__(kBlockThreads, 3) update_table_kernel(TableGra
     }
     // A copy, or each weight would load it again. Kept across the loop, it would spill.
     const OptimizerParams rule = state.rule;
-    param.step(rule, table.penalty, gradients);
+    param.step(rule, table.penalty_of_row(slot), gradients);
     param.store(table, offset);
     if (has_idle_rows && column == 0) table.last_steps[slot] = written_step(state);
   });

@@ -8,12 +8,18 @@ SPARSETRAIN_MATH void average_moments(const OptimizerParams& rule, V gradient, V
   second = MulAdd(splat<V>(rule.second_rate), gradient * gradient - second, second);
 }
 
-/// All that optimizer_step() does where OptimizerParams::is_plain_adam.
 template <class V>
 SPARSETRAIN_MATH void adam_step(const OptimizerParams& rule, V gradient, V& weight, V& first,
                                 V& second) {
   average_moments(rule, gradient, first, second);
   weight = weight - splat<V>(rule.step_size) * first / (Sqrt(second) + splat<V>(rule.epsilon));
+}
+
+/// All that optimizer_step() does where OptimizerParams::is_plain_adam.
+template <class V>
+SPARSETRAIN_MATH void plain_adam_step(const OptimizerParams& rule, float l2, V gradient, V& weight,
+                                      V& first, V& second) {
+  adam_step(rule, MulAdd(weight, splat<V>(2 * l2), gradient), weight, first, second);
 }
 
 template <class V>

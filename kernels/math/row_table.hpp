@@ -49,6 +49,12 @@ struct RowTable {
   Index stride = 0;  ///< floats from a row to the next, in all three arrays
   Ownership ownership{};
   Penalty penalty{};
+  const float* penalty_scales = nullptr;  ///< [rows] what each row's is multiplied by; null for 1
+
+  constexpr Penalty penalty_of_row(Index slot) const {
+    if (penalty_scales == nullptr) return penalty;
+    return {penalty.l1 * penalty_scales[slot], penalty.l2 * penalty_scales[slot]};
+  }
 
   constexpr bool is_sharded() const { return ownership.owners > 1; }
 

@@ -10,7 +10,7 @@ namespace sparsetrain {
 /// The optimizer's constants for one step.
 struct OptimizerParams {
   Optimizer kind = Optimizer::kAdam;
-  bool is_plain_adam = true;  ///< with no decay, penalty, clipping or loss scale
+  bool is_plain_adam = true;  ///< with no decay, L1 penalty, clipping or loss scale
   bool nesterov = false;
   bool skips = false;  ///< The gradient overflowed.
 

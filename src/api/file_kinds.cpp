@@ -5,6 +5,7 @@
 #include "base/errors.hpp"
 #include "io/formats/npy.hpp"
 #include "model/tensor_file.hpp"
+#include "report/html.hpp"
 #include "sparsetrain/saving.hpp"
 
 namespace sparsetrain {
@@ -56,6 +57,8 @@ void require_replaceable(const std::filesystem::path& path, FileKind kind) {
     case FileKind::kHistory:
       return require(head.starts_with("{\"epochs\":") || head.starts_with("epoch,step,loss"),
                      "history of a run");
+    case FileKind::kReport:
+      return require(head.starts_with(kReportStart), "report of a run");
     case FileKind::kOnnx:  // A ModelProto starts with the tag of its first field, ir_version.
       return require(head.starts_with('\x08'), "ONNX graph");
   }

@@ -47,6 +47,10 @@ Fields fields_of(const Ignored& ignored) {
           {"label_rows", ignored.label_rows}};
 }
 
+Fields fields_of(const Trial& trial) {
+  return {{"flags", trial.flags}, {"score", trial.score}, {"seconds", trial.seconds}};
+}
+
 template <class Entry>
 Fields list_of(const std::vector<Entry>& entries) {
   Fields list = Fields::array();
@@ -80,6 +84,16 @@ void write_history_csv(std::ostream& out, const History& history) {
 
 }  // namespace
 
+std::optional<Scores> History::best_scores() const {
+  for (const Validation& validation : validations) {
+    if (validation.step == best_step) return validation;
+  }
+  for (const Epoch& epoch : epochs) {
+    if (epoch.step == best_step) return plan.validation_rows > 0 ? epoch.validation : epoch;
+  }
+  return std::nullopt;
+}
+
 void write_json(std::ostream& out, const History& history, const std::string& model) {
   const FitPlan& plan = history.plan;
   const auto or_null = [](const std::string& text) {
@@ -104,6 +118,11 @@ void write_json(std::ostream& out, const History& history, const std::string& mo
   fields["diverged"] = history.diverged;
   fields["checkpoint"] = or_null(history.checkpoint.string());
   fields["notes"] = plan.notes;
+  fields["chosen"] = plan.chosen;
+  if (plan.validation_rows > 0) fields["split"] = name_of(plan.split, kSplitNames);
+  add_score_fields(fields["baseline"], plan.baseline, plan.validation_rows > 0 ? "val_" : "");
+  if (!history.trials.empty()) fields["trials"] = list_of(history.trials);
+  if (history.refit_epochs > 0) fields["refit_epochs"] = history.refit_epochs;
   if (plan.shrink > 0) fields["shrink"] = plan.shrink;
   if (!plan.ignored.message.empty()) fields["ignored"] = fields_of(plan.ignored);
   if (!plan.validation_ignored.message.empty()) {

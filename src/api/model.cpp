@@ -5,10 +5,12 @@
 
 #include "api/model_state.hpp"
 #include "distributed/agreement.hpp"
+#include "explain/explanation.hpp"
 #include "fit/evaluation.hpp"
 #include "fit/fit_task.hpp"
 #include "fit/prediction.hpp"
 #include "model/model_file.hpp"
+#include "base/errors.hpp"
 
 namespace sparsetrain {
 
@@ -44,8 +46,7 @@ Evaluation Model::evaluate(const Dataset& data, const EvaluateOptions& options) 
   Evaluation scores;
   run_collectively(state_->hardware.group(), [&] {
     const Network& network = state_->engine->network();
-    const Metrics metrics(options.metrics, network.task, network.loss,
-                          network.encoding.target_unit);
+    const Metrics metrics(options.metrics, network, data.contents().grouping());
     if (options.exclude_seen) {
       require_items_in_and_out(network);
       metrics.require_ranking();
@@ -57,10 +58,20 @@ Evaluation Model::evaluate(const Dataset& data, const EvaluateOptions& options) 
                               {{"--metrics", fmt::format("{}", fmt::join(options.metrics, ","))},
                                {"--exclude-seen", fmt::to_string(options.exclude_seen)}});
     });
-    scores = {evaluate_rows(*state_->engine, *rows.rows(), metrics, options.exclude_seen),
-              rows.ignored()};
+    scores = {
+        evaluate_rows(evaluator_of(*state_->engine), *rows.rows(), metrics, options.exclude_seen),
+        rows.ignored()};
   });
   return scores;
+}
+
+Explanation Model::explain(const Dataset& data, const ExplainOptions& options) const {
+  if (state_->hardware.group() != nullptr)
+    refuse("explain runs in one process. Start it without a launcher.");
+  const Network& network = state_->engine->network();
+  const EncodedData rows(data, network.input(), false);
+  rows.require_mostly_known();
+  return explain_rows(network, *state_->engine, rows, options);
 }
 
 Predictions Model::predict(const Dataset& data, const PredictOptions& options) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 
 #include "sparsetrain/text.hpp"
 
@@ -49,6 +50,15 @@ std::string printable(std::string_view text) {
     text.remove_prefix(character.size());
   }
   return shown;
+}
+
+std::string significant(double number) {
+  const double size = std::abs(number);
+  if (size == 0 || !std::isfinite(size))
+    return fmt::format("{:.4f}", std::isnan(size) ? size : number);
+  if (size < 1e-4 || size >= 1e7) return fmt::format("{:.3e}", number);
+  const auto power = static_cast<int>(std::floor(std::log10(size)));
+  return fmt::format("{:.{}f}", number, power < 0 ? 3 - power : std::max(4 - power, 0));
 }
 
 std::string shell_word(std::string_view word) {

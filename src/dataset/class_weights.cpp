@@ -43,16 +43,18 @@ std::vector<double> balanced_class_weights(const RowSource& training,
 
 }  // namespace
 
-Source weigh_classes(const RowSource& training, const FitOptions& options,
-                     const std::vector<std::string>& classes) {
+std::vector<double> class_weights(const RowSource& training, const FitOptions& options,
+                                  const std::vector<std::string>& classes) {
   if (classes.empty())
     refuse("--class-weights is for binary and multi-class tasks. Use --sample-weights.");
   if (options.balance_classes && !options.class_weights.empty()) {
     refuse("--class-weights is either balanced or a list. Give one.");
   }
-  const std::vector<double> of_class = options.balance_classes
-                                           ? balanced_class_weights(training, classes)
-                                           : listed_class_weights(options, classes);
+  return options.balance_classes ? balanced_class_weights(training, classes)
+                                 : listed_class_weights(options, classes);
+}
+
+Source weigh_classes(const RowSource& rows, const std::vector<double>& of_class) {
   const auto weigh = [of_class](Index, Chunk chunk) {
     if (chunk.weights)
       refuse("--class-weights and --sample-weights both weigh the rows. Multiply them into one.");
@@ -62,7 +64,7 @@ Source weigh_classes(const RowSource& training, const FitOptions& options,
     chunk.weights = row_values(std::move(weights));
     return chunk;
   };
-  return training.map({.apply = weigh, .new_weights = Checksum().add(of_class).text()});
+  return rows.map({.apply = weigh, .new_weights = Checksum().add(of_class).text()});
 }
 
 }  // namespace sparsetrain

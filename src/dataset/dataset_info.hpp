@@ -6,6 +6,7 @@
 #include "dataset/row_source.hpp"
 #include "dataset/task.hpp"
 #include "encoding/encoding.hpp"
+#include "io/row_keys.hpp"
 #include "io/stored_ids.hpp"
 #include "sparsetrain/dataset.hpp"
 
@@ -36,10 +37,22 @@ struct Dataset::Contents {
   std::vector<ColumnSummary> fields{};
   std::shared_ptr<const StoredIds> carried_ids{};  ///< A table has these in place of `row_ids`.
 
+  std::shared_ptr<const RowKeys> keys{};
+
   // Of a log.
   bool rows_ascend = true;  ///< as in LogFacts, or the user says that labels follow that order
   std::shared_ptr<const SparseMatrix> passed{};  ///< as in FileContents, unless there are none
   std::shared_ptr<const IdList> passed_ids{};    ///< of its columns
+
+  // Null unless each row has one.
+  const SpillBuffer<std::uint64_t>* groups() const { return keys ? keys->groups() : nullptr; }
+  const SpillBuffer<double>* times() const { return keys ? keys->times() : nullptr; }
+
+  Grouping grouping() const {
+    return groups() == nullptr ? Grouping::kNone
+           : encoding.table    ? Grouping::kColumn
+                               : Grouping::kQueries;
+  }
 
   /// Of either kind. Empty if the rows have none.
   std::vector<std::string> ids_of(Range some) const;

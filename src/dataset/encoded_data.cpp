@@ -8,6 +8,7 @@
 #include "base/errors.hpp"
 #include "dataset/feature_matching.hpp"
 #include "dataset/landmarks.hpp"
+#include "dataset/scaling.hpp"
 #include "dataset/targets.hpp"
 #include "encoding/column_maps.hpp"
 #include "sparse/entry_sets.hpp"
@@ -87,18 +88,17 @@ EncodedData::EncodedData(Dataset data, InputSpec model, bool labelled)
     }
     if (labelled)
       chunk.targets = targets_for(*chunk.labels, spec.schema, spec.loss, &chunk.dropped_labels);
-    if (const float unit = encoding_of(spec.schema).target_unit; labelled && unit != 1) {
-      SparseMatrix scaled = copy_of(*chunk.targets);
-      for (float& value : scaled.values) value /= unit;
-      finish_matrix(whole.required_labels().file, scaled);
-      chunk.targets = std::make_shared<SparseMatrix>(std::move(scaled));
-    }
+    const Encoding& encoding = encoding_of(spec.schema);
+    if (chunk.features) chunk.features = in_units(chunk.features, encoding.feature_units);
+    if (chunk.targets) chunk.targets = in_units(chunk.targets, encoding.target_units);
+    const Range place = whole.source->chunks()[number].place;
+    if (labelled && whole.groups() != nullptr)
+      chunk.groups = std::make_shared<Array<std::uint64_t>>(whole.groups()->read(place));
     // Labels that were the features stay so, which is what makes a fit split histories.
     if (are_alike && are_equal(*chunk.targets, *chunk.features)) chunk.targets = chunk.features;
     if (chunk.features && spec.normalize_rows)
       chunk.row_scales = row_values(unit_scales(*chunk.features));
-    chunk.order = std::make_shared<Array<std::int32_t>>(
-        all_rows(whole.source->chunks()[number].place.size()));
+    chunk.order = std::make_shared<Array<std::int32_t>>(all_rows(place.size()));
     return chunk;
   };
   std::unordered_set<std::int32_t> unknown;

@@ -230,8 +230,17 @@ Dataset load_files(const DataFiles& files, DataOptions options,
   if (format == DataFormat::kVw) options.columns.format = format;
   if (format == DataFormat::kTable || format == DataFormat::kVw)
     table.emplace(in_memory ? std::move(*in_memory) : parts_of_table(files.data), options);
-  const PartReader read_part = [&](Index part, const ReadOptions& how) {
-    return table ? table->read(part, how.pieces) : read_features(files.data.files[part], how);
+  const auto keys = std::make_shared<RowKeys>(files.data.name, options.memory_limit > 0);
+  const PartReader read_part = [&](Index part, const ReadOptions& asked) {
+    ReadOptions how = asked;
+    how.pieces.take = [&](FileContents piece) {
+      keys->take_from(piece);
+      asked.pieces.take(std::move(piece));
+    };
+    FileContents last =
+        table ? table->read(part, how.pieces) : read_features(files.data.files[part], how);
+    keys->take_from(last);
+    return last;
   };
   std::shared_ptr<StoredParts> parts;
   if (!in_memory && (options.memory_limit > 0 || !files.are_single())) {
@@ -251,6 +260,7 @@ Dataset load_files(const DataFiles& files, DataOptions options,
   }
   if (!table) describe_matrix(*info, file, options, read);
   info->format = file.format;
+  info->keys = keys;
   info->columns = info->columns_read = file.matrix.columns;
   info->is_for_model = options.model.has_value();
   info->allows_unknown = options.allow_unknown;

@@ -93,8 +93,7 @@ std::vector<std::string> classes_of(const LabelStats& labels, const TaskChoice& 
 void add_numbers(LabelStats& stats, const Labels& labels, std::optional<Task> forced) {
   for (const long double number : labels.numbers) {
     if (std::isnan(number)) continue;
-    stats.sum += number;
-    stats.squares += number * number;
+
     if (stats.distinct.empty()) stats.distinct = {stats.least = stats.greatest = number};
     stats.least = std::min(stats.least, number);
     stats.greatest = std::max(stats.greatest, number);
@@ -148,20 +147,11 @@ void LabelStats::add(const Labels& labels, std::optional<Task> forced) {
   rows += labels.rows();
   if (missing_label.empty()) missing_label = missing_label_message(labels);
   if (!labels.matrix) return add_numbers(*this, labels, forced);
-  for (const long double value : labels.matrix->values) {
-    sum += value;
-    squares += value * value;
-  }
+
   if (const std::optional<Index> row = MatrixStats::add(*labels.matrix)) {
     improper_row = labels.row_name(*row);
     improper_entries = labels.matrix->row(*row).size();
   }
-}
-
-double LabelStats::spread() const {
-  const long double count = static_cast<long double>(rows) * std::max<Index>(columns, 1);
-  return static_cast<double>(
-      std::sqrt(std::max(squares / count - sum * sum / count / count, 0.0L)));
 }
 
 TaskChoice choose_task(const LabelStats& labels, std::optional<Task> forced) {

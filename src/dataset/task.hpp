@@ -43,11 +43,6 @@ struct LabelStats : MatrixStats {
   std::string improper_row{};   ///< the first one's name
   Index improper_entries = 0;   ///< of that row
 
-  // Of all their numbers, zeros included.
-  long double sum = 0;
-  long double squares = 0;
-  double spread() const;  ///< their standard deviation
-
   // Of one label a row.
   bool all_whole = true;
   long double least = 0;

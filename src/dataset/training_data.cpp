@@ -8,6 +8,7 @@
 #include "base/errors.hpp"
 #include "dataset/class_weights.hpp"
 #include "dataset/splits.hpp"
+#include "sparsetrain/names.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -59,14 +60,20 @@ std::string split_warning(const std::vector<std::string>& classes, const FitRows
       "more rows.",
       shown_name(classes[*untrained.begin()]),
       untrained.size() == 1 ? " occurs" : fmt::format(" and {} more occur", untrained.size() - 1),
-      split == Split::kTail ? "--split random" : "--validation-split 0");
+      split == Split::kTail || split == Split::kRandom ? "--split stratified"
+                                                       : "--validation-split 0");
 }
 
 }  // namespace
 
-TrainingData::TrainingData(const Dataset& data, const FitOptions& options, const InputSpec& model,
-                           std::uint64_t seed)
-    : given_(data, model, true), rows_{given_.rows()} {
+bool validates(const FitOptions& options, Index rows) {
+  return options.validation_data ||
+         options.validation_split.value_or(rows >= kFewestRowsToSplit ? 1 : 0) > 0;
+}
+
+TrainingData::TrainingData(EncodedData given, const FitOptions& options, std::uint64_t seed)
+    : given_(std::move(given)), rows_{given_.rows()} {
+  const InputSpec& model = given_.model();
   rows_.holds_out_history = splits_history(options, given_);
   if (rows_.holds_out_history) {
     hold_out_history(options, seed);
@@ -82,8 +89,13 @@ TrainingData::TrainingData(const Dataset& data, const FitOptions& options, const
     hold_out_rows(options, seed);
   }
   if (options.balance_classes || !options.class_weights.empty()) {
-    rows_.training = weigh_classes(*rows_.training, options, model.schema.classes);
+    const std::vector<double> weights =
+        class_weights(*rows_.training, options, model.schema.classes);
+    rows_.training = weigh_classes(*rows_.training, weights);
+    if (rows_.validation && options.weigh_validation)
+      rows_.validation = weigh_classes(*rows_.validation, weights);
   }
+  rows_.grouping = given_for_validation_.value_or(given_).info().grouping();
   const Index batch_size = std::min(options.batch_size, rows_.training->rows());
   const Rows sample =
       rows_.training->plan(WindowPlan::Use::kSample, batch_size, {})->read(0, sample_);
@@ -103,6 +115,7 @@ void TrainingData::describe(FitPlan& plan) const {
   };
   plan.ignored = add_remarks(given_);
   if (given_for_validation_) plan.validation_ignored = add_remarks(*given_for_validation_);
+  plan.split = rows_.holds_out_history ? Split::kHistory : split_;
   plan.training_rows = rows_.training->rows();
   plan.validation_rows = rows_.validation ? rows_.validation->rows() : 0;
   if (!split_warning_.empty()) plan.warnings.push_back(split_warning_);
@@ -110,10 +123,23 @@ void TrainingData::describe(FitPlan& plan) const {
 
 void TrainingData::hold_out_rows(const FitOptions& options, std::uint64_t seed) {
   const DatasetInfo& data = given_.info();
-  const double fraction =
-      options.validation_split.value_or(data.rows >= kFewestRowsToSplit ? 0.1 : 0);
-  if (fraction == 0) return;
-  rows_.training = split_rows(*given_.rows(), fraction, options.split != Split::kTail, seed);
+  if (!validates(options, data.rows)) return;
+  const double fraction = options.validation_split.value_or(0.1);
+  using enum Split;
+  for (const Split split : options.split == kAuto ? std::vector{kTime, kGroup, kStratified, kRandom}
+                                                  : std::vector{options.split}) {
+    split_ = split;
+    rows_.training = split_as(split, fraction, seed);
+    if (rows_.training) break;
+  }
+  if (!rows_.training) {
+    refuse_file(data.file, "--split {} needs {}. Give that, or use --split random.",
+                name_of(split_, kSplitNames),
+                split_ == kTime ? "a table's --time column, with two times or more"
+                : split_ == kGroup
+                    ? "a table's --group column or LIBSVM's qid, with two groups or more"
+                    : "classes that have several rows each");
+  }
   rows_.validation = rows_.training->held_out();
   if (rows_.training->rows() == 0 || rows_.validation->rows() == 0) {
     refuse_file(data.file,
@@ -121,7 +147,20 @@ void TrainingData::hold_out_rows(const FitOptions& options, std::uint64_t seed) 
                 "or 0 for no validation.",
                 fraction, data.rows, rows_.training->rows() == 0 ? "train" : "validate");
   }
-  split_warning_ = split_warning(given_.model().schema.classes, rows_, options.split);
+  split_warning_ = split_warning(given_.model().schema.classes, rows_, split_);
+}
+
+Source TrainingData::split_as(Split split, double fraction, std::uint64_t seed) const {
+  const RowSource& all = *given_.rows();
+  const DatasetInfo& data = given_.info();
+  const Index classes = std::ssize(given_.model().schema.classes);
+  if (split == Split::kTime)
+    return data.times() != nullptr ? split_times(all, data.keys, fraction) : nullptr;
+  if (split == Split::kGroup)
+    return data.groups() != nullptr ? split_groups(all, fraction, seed) : nullptr;
+  if (split == Split::kStratified)
+    return classes > 0 ? split_classes(all, classes, fraction, seed) : nullptr;
+  return split_rows(all, fraction, split != Split::kTail, seed);
 }
 
 void TrainingData::hold_out_history(const FitOptions& options, std::uint64_t seed) {
@@ -148,9 +187,11 @@ void TrainingData::hold_out_history(const FitOptions& options, std::uint64_t see
   }
 }
 
-std::vector<float> starting_output_bias(const InputSpec& model, const RowSource& training) {
-  if (!model.schema.classes.empty()) return {};
-  std::vector<double> sums(model.schema.label_columns);
+std::vector<float> constant_outputs(const InputSpec& model, const RowSource& training) {
+  const Schema& schema = model.schema;
+  std::vector<double> sums(schema.task == Task::kBinary
+                               ? 1
+                               : std::max(schema.label_columns, std::ssize(schema.classes)));
   double all_weight = 0;
   training.for_each_chunk(Need::kLabels, [&](const Chunk& chunk) {
     const Rows some = chunk.rows();
@@ -164,7 +205,7 @@ std::vector<float> starting_output_bias(const InputSpec& model, const RowSource&
       }
     }
   });
-  if (all_weight == 0) return {};
+  if (all_weight == 0) return std::vector<float>(sums.size());
 
   // Half an average row of each outcome keeps the bias of a label that no row has finite. Where
   // most labels are such, less is added, or they would outweigh the rest.

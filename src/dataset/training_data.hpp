@@ -19,14 +19,17 @@ struct FitRows {
   /// In the files' order: all training rows or, where they do not fit memory, a batch or more.
   Batches sample{};
   bool holds_out_history = false;
+  Grouping grouping = Grouping::kNone;  ///< of the rows to validate on
 };
 
-/// Encodes, splits and weighs a data set as a fit's options say.
+/// Whether a fit has rows to validate on.
+bool validates(const FitOptions& options, Index rows);
+
+/// Splits and weighs a data set as a fit's options say.
 class TrainingData {
  public:
   /// Throws an InputError.
-  TrainingData(const Dataset& data, const FitOptions& options, const InputSpec& model,
-               std::uint64_t seed);
+  TrainingData(EncodedData given, const FitOptions& options, std::uint64_t seed);
   TrainingData(const TrainingData&) = delete;
   TrainingData& operator=(const TrainingData&) = delete;
 
@@ -43,14 +46,17 @@ class TrainingData {
   void hold_out_rows(const FitOptions& options, std::uint64_t seed);
   void hold_out_history(const FitOptions& options, std::uint64_t seed);
 
+  Source split_as(Split split, double fraction, std::uint64_t seed) const;
+
   EncodedData given_;
+  Split split_ = Split::kRandom;
   std::optional<EncodedData> given_for_validation_;
   FitRows rows_;
   Window sample_;
   std::string split_warning_;
 };
 
-/// The last layer's bias that suits these rows if the weights add nothing. Empty for classes.
-std::vector<float> starting_output_bias(const InputSpec& model, const RowSource& training);
+/// The logits or amounts that suit these rows best if the features are ignored.
+std::vector<float> constant_outputs(const InputSpec& model, const RowSource& training);
 
 }  // namespace sparsetrain

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "encoding/units.hpp"
 #include "sparsetrain/schema.hpp"
 
 namespace sparsetrain {
@@ -18,6 +19,13 @@ enum class Hashing {
   kNone,
   kIds,      ///< LIBSVM indices, or the ids of triplets
   kColumns,  ///< the column numbers of a matrix
+};
+
+/// What ties a data set's rows into groups.
+enum class Grouping {
+  kNone,
+  kColumn,   ///< --group
+  kQueries,  ///< LIBSVM's qid
 };
 
 /// How many of some training rows have each of a few features. Later data that shows the same
@@ -62,9 +70,9 @@ struct Encoding {
   LogEncoding log{};
   std::shared_ptr<const IdList> label_names{};  ///< the headings of the labels' columns, if any
 
-  /// A power of 2, by which a regression's targets are divided. The last layer gives them in that
-  /// unit everywhere but in a model file, where it gives the user's own.
-  float target_unit = 1;
+  // Weights go with these units everywhere but in a model file, where they go with the user's own.
+  Units feature_units{};
+  Units target_units{};
 
   /// What a data set's files left open. A model keeps none of it.
   struct Source {

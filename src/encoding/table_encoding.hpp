@@ -51,6 +51,9 @@ struct TableEncoding {
   std::string id{};  ///< the column that predictions carry, if any
   Index width = 0;   ///< of a training file with no header, whose columns are named by number
   bool is_vw = false;
+  // The columns of --group and --time, if any.
+  std::string group{};
+  std::string time{};
 
   bool operator==(const TableEncoding&) const = default;
 };

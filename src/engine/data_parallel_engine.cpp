@@ -129,8 +129,12 @@ std::optional<Tensor> DataParallelEngine::find_overflow() const {
   return std::nullopt;
 }
 
+void DataParallelEngine::set_penalty_scales(std::span<const float> scales) {
+  on_each_rank([&](int rank) { replicas_[rank]->set_penalty_scales(scales); });
+}
+
 double DataParallelEngine::penalty() const {
-  if (!training_ || !training_->has_penalty()) return 0;
+  if (!training_ || !training_->loss_has_penalty()) return 0;
   const DeviceWeights weights(memories(), share());
   double total = 0;
   for (const Tensor& tensor : network_.tensors()) {

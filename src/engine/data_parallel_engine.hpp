@@ -40,6 +40,7 @@ class DataParallelEngine final : public WeightSource {
                      Precision precision = Precision::kFp32, ProcessGroup* group = nullptr);
 
   const Network& network() const { return network_; }
+  ProcessGroup* group() const { return group_; }
 
   /// One step for each batch. Its loss includes the penalties. With no `rates`, each step has the
   /// optimizer's own. `after_batch` runs on the calling thread; once it returns false, the pass
@@ -56,7 +57,11 @@ class DataParallelEngine final : public WeightSource {
   void predict(const Examples& examples, std::span<const std::int32_t> rows, const Query& query,
                Purpose purpose = Purpose::kPredict);
 
-  /// The present penalty on those weights that every step penalises.
+  /// Where TrainConfig::scales_penalty(), sets what each feature's is multiplied by. They start at
+  /// 0.
+  void set_penalty_scales(std::span<const float> scales);
+
+  /// The part of the loss that is the penalty on those weights that every step penalises.
   double penalty() const;
 
   // These read any slot of TrainConfig::state_tensors() too, and of the table only the share().

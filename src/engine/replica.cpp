@@ -139,7 +139,8 @@ LossStats Replica::train(const Pass& pass, const GoOn& go_on, const LearningRate
   const auto step = memory_.gradients().empty() ? &Replica::step_fused : &Replica::step_exchanging;
   begin(pass, rates);
   LossStats stats = run(pass, [&] { (this->*step)(); }, go_on);
-  if (collective_.rank() == 0) stats.loss += backend_.load(memory_.view().state).penalty_sum;
+  if (collective_.rank() == 0 && memory_.config().loss_has_penalty())
+    stats.loss += backend_.load(memory_.view().state).penalty_sum;
   return stats;
 }
 

@@ -29,6 +29,7 @@ class Replica final : public WeightSource {
                   const LearningRates& rates = nullptr);
   LossStats score(const Pass& pass, const GoOn& go_on = nullptr);
 
+  void set_penalty_scales(std::span<const float> scales) { memory_.set_penalty_scales(scales); }
   void restart_history() { memory_.restart_history(); }
 
   /// Of a sharded table, it fills its own rows alone.

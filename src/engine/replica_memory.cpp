@@ -40,8 +40,9 @@ ReplicaMemory::ReplicaMemory(Backend* backend, bool fuses_dense_updates, const N
                              const std::optional<TrainConfig>& training, Shard shard,
                              Placement placement, Precision precision)
     : backend_(backend), network_(network), training_(training) {
-  view_.objective = {.loss = network.loss,
-                     .huber_delta = network.huber_delta / network.encoding.target_unit};
+  view_.objective = {
+      .loss = network.loss,
+      .huber_delta = network.huber_delta / network.encoding.target_units.common_unit()};
   view_.precision = precision;
   if (training) {
     view_.objective.smoothing = training->objective.label_smoothing;
@@ -111,6 +112,8 @@ void ReplicaMemory::lay_out_alone(const Tensor& tensor, Ownership ownership) {
   if (training->has_second_moments())
     table.second_moments = table.weights + table.stride - table.width;
   if (training->has_idle_rows(tensor)) table.last_steps = allocate<std::int32_t>(table.rows);
+  if (tensor.is_table() && training->scales_penalty())
+    table.penalty_scales = penalty_scales_ = allocate<float>(table.rows);
 }
 
 void ReplicaMemory::lay_out_flat(std::vector<Tensor> tensors, bool may_fuse) {
@@ -224,6 +227,13 @@ void ReplicaMemory::write_from(const WeightSource& source, int threads) {
       backend_->write_rows(values(some), table, some.begin);
     }
   }
+}
+
+void ReplicaMemory::set_penalty_scales(std::span<const float> scales) {
+  const Ownership ownership = view_.table().ownership;
+  Array<float> own(ownership.slots_below(std::ssize(scales)));
+  for (Index slot = 0; slot < own.size(); ++slot) own[slot] = scales[ownership.id(slot)];
+  if (!own.empty()) backend_->upload(std::as_bytes(std::span(own)), penalty_scales_);
 }
 
 void ReplicaMemory::copy_from(const ReplicaMemory& other) {

@@ -74,6 +74,14 @@ class ReplicaMemory {
   /// Any slot but the value is viewed as a table of weights that never drift.
   RowTable table_of(const Tensor& tensor) const;
 
+  /// Takes its own among the scales of all features, where TrainConfig::scales_penalty().
+  void set_penalty_scales(std::span<const float> scales);
+
+  const TrainConfig& config() const {
+    if (!training_) throw Error("these replicas only score.");
+    return *training_;
+  }
+
   const NetworkView& view() const { return view_; }
   bool measures() const { return training_ && training_->measures(view_.precision); }
 
@@ -139,11 +147,6 @@ class ReplicaMemory {
   void write_history(const std::vector<StepRecord>& records, Index length, StepState& state);
   void catch_up(const Tensor& tensor, const StepState& state, std::int32_t new_last_step);
 
-  const TrainConfig& config() const {
-    if (!training_) throw Error("these replicas only score.");
-    return *training_;
-  }
-
   Backend* backend_;  ///< null in a dry run
   Index lasting_bytes_ = 0;
   Network network_;
@@ -153,6 +156,7 @@ class ReplicaMemory {
   std::vector<FlatPart> flat_parts_;
   std::vector<std::span<float>> common_weights_;
   std::span<float> gradients_;
+  float* penalty_scales_ = nullptr;
   Index table_gradient_floats_ = 0;
   std::span<float> sampled_gradients_;
   std::span<float> batch_deltas_;

@@ -116,7 +116,7 @@ StepState TrainConfig::first_state(Precision precision) const {
                 .momentum = static_cast<float>(optimizer.momentum),
                 .epsilon = static_cast<float>(state.epsilon)};
   state.rule.is_plain_adam =
-      state.rule.is_adam() && state.weight_decay == 0 && !measures(precision);
+      state.rule.is_adam() && state.weight_decay == 0 && objective.l1 == 0 && !measures(precision);
   if (keeps_history() && state.beta1 > 0) {
     constexpr double kNegligible = 1e-9;
     state.window =
@@ -131,8 +131,8 @@ std::string TrainConfig::why_rows_cannot_idle() const {
     return fmt::format("{}'s steps on an idle row have no closed form (adam's have)",
                        traits_of(optimizer.kind).name);
   }
-  if (has_penalty() && !penalizes_touched_rows()) {
-    return "a penalty moves every row in every step (--penalize touched and --weight-decay do not)";
+  if (loss_has_penalty() && !penalizes_touched_rows()) {
+    return "a penalty moves every row in every step (--penalize scaled and --weight-decay do not)";
   }
   if (!averages_gradients(optimizer.kind)) {
     return drift_ratio(optimizer) > kLongestDrift ? "idle rows drift too long at this --momentum"

@@ -26,9 +26,21 @@ struct TrainConfig {
   bool penalizes_touched_rows() const {
     return has_penalty() && objective.penalize == Penalize::kTouched;
   }
-  Penalty penalty() const {
-    return {static_cast<float>(objective.l1), static_cast<float>(objective.l2)};
+
+  /// Whether idle rows take their penalty when they are touched. Where no row idles, each takes its
+  /// own in every step.
+  bool scales_penalty() const {
+    return has_penalty() && objective.penalize == Penalize::kScaled && has_idle_rows();
   }
+
+  /// A scaled penalty is left out of the loss, since to sum it would take a second pass over the
+  /// rows.
+  bool loss_has_penalty() const { return has_penalty() && objective.penalize != Penalize::kScaled; }
+
+  Penalty penalty() const {
+    return {static_cast<float>(objective.l1), static_cast<float>(objective.l2.value_or(0))};
+  }
+
   bool has_first_moments() const;
   bool has_second_moments() const {
     return traits_of(optimizer.kind).second_moment != OptimizerTraits::kNoMoment;
@@ -37,7 +49,7 @@ struct TrainConfig {
 
   /// Whether all gradients must be measured before any is applied.
   bool measures(Precision precision) const {
-    return has_penalty() || optimizer.clip_norm > 0 || precision == Precision::kFp16;
+    return loss_has_penalty() || optimizer.clip_norm > 0 || precision == Precision::kFp16;
   }
 
   bool has_idle_rows(const Tensor& tensor) const {

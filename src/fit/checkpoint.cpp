@@ -92,7 +92,8 @@ std::string stored_tensors_checksum(const TensorFile& file) {
   return text;
 }
 
-/// Version 1 never restarted the optimizer's history, and has its scores in the description.
+/// Version 1 never restarted the optimizer's history, has its scores in the description, and went
+/// by the fixed defaults of its release.
 void upgrade_version_1(nlohmann::json& description, FitPosition& position) {
   nlohmann::json& counters = description.at("counters");
   counters.update({{"dropped_steps", 0},
@@ -100,6 +101,11 @@ void upgrade_version_1(nlohmann::json& description, FitPosition& position) {
                    {"first_decay", counters.at("beta1_power")},
                    {"second_decay", counters.at("beta2_power")}});
   description["automatic"] = false;
+  description["choices"] = {{"--no-weigh-validation", "true"},
+                            {"--patience", "3"},
+                            {"--scale", "none"},
+                            {"--schedule", "constant"},
+                            {"--split", "random"}};
   nlohmann::json& fields = description.at("position");
   fields["awaits_review"] = false;
   fields.at("epochs").get_to(position.epochs);
@@ -179,6 +185,7 @@ FitRecord read_header(const TensorFile& file, StepCounters& counters, Checksum& 
     description.at("position").get_to(record.position);
     description.at("counters").get_to(counters);
     record.is_automatic = description.at("automatic");
+    description.at("choices").get_to(record.choices);
     record.training.validate(record.network);
   });
   require_possible(file, are_possible(counters), "optimizer's counters");
@@ -200,6 +207,7 @@ void write_checkpoint(const ByteWriter& write, const FitRecord& record,
   description["position"] = record.position;
   description["metric_names"] = scores.metrics();
   description["automatic"] = record.is_automatic;
+  description["choices"] = record.choices;
 
   SafetensorsHeader header;
   const std::string& text = header.metadata[kCheckpointKey] = description.dump();

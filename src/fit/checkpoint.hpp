@@ -18,6 +18,7 @@ struct FitRecord {
   Settings settings;
   FitPosition position;
   bool is_automatic = false;  ///< Nobody asked for the file, so it goes once the model is saved.
+  Settings choices{};         ///< see choose_options()
 };
 
 /// `best` is read where the position is past it. Throws NotFinite.

@@ -6,9 +6,19 @@
 
 namespace sparsetrain {
 
-/// The loss and all metrics. With `excludes_seen`, rankings leave out Rows::seen_items(). Throws
-/// Interrupted.
-Scores evaluate_rows(DataParallelEngine& engine, const RowSource& rows, const Metrics& metrics,
-                     bool excludes_seen, const Interrupt& interrupt = nullptr);
+/// What scores rows: an engine, or a constant.
+struct Evaluator {
+  const Network& network;
+  std::function<LossStats(const Rows&, const std::optional<Query>&)> evaluate;
+  ProcessGroup* group = nullptr;  ///< if each of its processes is shown some of the rows
+  float logit_offset = 0;         ///< see Objective
+};
+
+/// It throws Interrupted.
+Evaluator evaluator_of(DataParallelEngine& engine, Interrupt interrupt = nullptr);
+
+/// The loss and all metrics. With `excludes_seen`, rankings leave out Rows::seen_items().
+Scores evaluate_rows(const Evaluator& evaluator, const RowSource& rows, const Metrics& metrics,
+                     bool excludes_seen);
 
 }  // namespace sparsetrain

@@ -7,6 +7,7 @@
 #include "dataset/epoch_loader.hpp"
 #include "fit/checkpoint.hpp"
 #include "fit/checkpoint_timer.hpp"
+#include "fit/defaults.hpp"
 #include "fit/evaluation.hpp"
 #include "fit/schedule.hpp"
 #include "io/bytes/atomic_file.hpp"
@@ -62,7 +63,8 @@ class FitLoop {
   bool is_out_of_steps() const { return position_.steps >= task_.most_steps(); }
   bool is_finished() const {
     return position_.is_between_passes() &&
-           (is_out_of_steps() || position_.best.has_waited(options_.patience));
+           (is_out_of_steps() ||
+            position_.best.has_waited(options_.patience.value_or(kLeastPatience)));
   }
   bool is_over() const { return stopped_ || is_finished(); }
   int epoch_of(Index step) const {
@@ -80,7 +82,7 @@ class FitLoop {
 
   RateSchedule schedule() const {
     return {training_.optimizer, task_.steps_an_epoch(), position_.planned_epochs,
-            position_.plateaus};
+            position_.plateaus, task_.replay ? task_.replay->rates : std::span<const double>()};
   }
 
   // The best weights are copied only now that they are about to change.
@@ -88,7 +90,8 @@ class FitLoop {
     if (position_.best.has_looked && !position_.is_past_best()) engine_.keep_weights();
     engine_.trim_history();
     const auto steps_to_next = [&](Index period) { return period - position_.steps % period; };
-    Index length = steps_to_next(task_.steps_an_epoch());
+    Index length =
+        std::min(steps_to_next(task_.steps_an_epoch()), task_.most_steps() - position_.steps);
     if (options_.validate_every > 0) {
       length = std::min(length, steps_to_next(options_.validate_every));
     }
@@ -156,8 +159,9 @@ class FitLoop {
 
   std::optional<Scores> run_validation(const Interrupt& interrupt) {
     if (!task_.rows.validation) return std::nullopt;
-    Scores scores = evaluate_rows(engine_, *task_.rows.validation, task_.metrics,
-                                  task_.excludes_seen || task_.rows.holds_out_history, interrupt);
+    Scores scores =
+        evaluate_rows(evaluator_of(engine_, interrupt), *task_.rows.validation, task_.metrics,
+                      task_.excludes_seen || task_.rows.holds_out_history);
     scores.loss += task_.metrics.loss_unit() * engine_.penalty();
     if (!std::isfinite(scores.loss)) throw Divergence{"the validation loss", position_.steps};
     if (options_.validate_every > 0) {

@@ -49,30 +49,27 @@ Settings settings_of_rows(const RowSource& rows, Settings others) {
   return others;
 }
 
-double Monitor::badness(const Scores& scores) const {
-  const double value = score == "loss" ? scores.loss : scores.metrics.at(score);
-  return Metrics::higher_is_better(score) ? -value : value;
+Monitor Monitor::named(const std::string& name) {
+  const bool of_validation = name.starts_with("val_");
+  return {name.substr(of_validation ? 4 : 0), of_validation};
 }
 
 FitTask::FitTask(FitRows given_rows, const FitOptions& given_options, const Network& network,
                  const OptimizerOptions& optimizer)
     : rows(std::move(given_rows)),
       options(given_options),
-      metrics(options.metrics, network.task, network.loss, network.encoding.target_unit),
+      metrics(options.metrics, network, rows.grouping),
       excludes_seen(options.exclude_seen && !rows.holds_out_history),
       steps_an_epoch_(divide_up(rows.training->rows(), rows.sample.batch_size)) {
   if (excludes_seen) require_items_in_and_out(network);
   if (excludes_seen && options.monitor.find('@') == std::string::npos) metrics.require_ranking();
-  monitor = default_monitor(metrics, rows);
-  if (!options.monitor.empty()) {
-    const bool of_validation = options.monitor.starts_with("val_");
-    monitor = {options.monitor.substr(of_validation ? 4 : 0), of_validation};
-  }
+  monitor =
+      options.monitor.empty() ? default_monitor(metrics, rows) : Monitor::named(options.monitor);
   if (monitor.score != "loss") {
     std::vector<std::string> names = metrics.names();
     names.push_back(monitor.score);
     try {
-      metrics = Metrics(names, network.task, network.loss, network.encoding.target_unit);
+      metrics = Metrics(names, network, rows.grouping);
     } catch (const InputError& error) {
       refuse("--monitor takes val_loss, loss, or a metric with or without val_, not {}: {}",
              options.monitor, error.what());
@@ -127,6 +124,17 @@ void validate(const FitOptions& options) {
   check_options({.fit = options});
   if (options.validation_split > 0 && options.validation_data) {
     refuse("--validation-split and --validation-data both choose rows to validate on. Give one.");
+  }
+  if (options.tune > 0 &&
+      (!options.checkpoint.empty() || options.resume || options.checkpoint_every)) {
+    refuse(
+        "--tune keeps no checkpoints. For a run that does, give the flags that it prints in its "
+        "place.");
+  }
+  if (options.refit && options.validation_data) {
+    refuse(
+        "--refit trains on all of --data, and cannot add --validation-data to it. Put all rows in "
+        "--data, and hold out the last ones with --split tail.");
   }
   if (options.checkpoint.empty() && options.checkpoint_beside.empty() &&
       (options.resume || options.checkpoint_every)) {

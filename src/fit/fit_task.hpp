@@ -16,10 +16,21 @@ struct Monitor {
   bool of_validation = false;
 
   bool of_training() const { return !of_validation && !score.empty(); }
+  static Monitor named(const std::string& name);
   std::string name() const { return of_validation ? "val_" + score : score; }
 
+  double value(const Scores& scores) const {
+    return score == "loss" ? scores.loss : scores.metrics.at(score);
+  }
+
   /// Lower is better. NaN where the score is undefined.
-  double badness(const Scores& scores) const;
+  double badness(const Scores& scores) const { return Metrics::badness(score, value(scores)); }
+};
+
+/// The course of an earlier fit, for one that has no validation to go by.
+struct Replay {
+  Index steps = 0;
+  std::vector<double> rates{};  ///< Of each epoch, where they followed validation.
 };
 
 /// What one fit is to do. It views its rows and options.
@@ -29,7 +40,7 @@ struct FitTask {
           const OptimizerOptions& optimizer);
 
   Index steps_an_epoch() const { return steps_an_epoch_; }
-  Index most_steps() const { return steps_an_epoch() * options.epochs; }
+  Index most_steps() const { return replay ? replay->steps : steps_an_epoch() * options.epochs; }
 
   /// Whether the best weights may be other than the last.
   bool keeps_best() const {
@@ -48,6 +59,7 @@ struct FitTask {
   Metrics metrics;
   Monitor monitor;
   bool excludes_seen;  ///< Validation does not rank a row's features.
+  std::optional<Replay> replay;
 
  private:
   Index steps_an_epoch_;

@@ -19,6 +19,11 @@ void validate_for(const Network& network, const PredictOptions& options) {
   if (options.top_k > 0 && network.outputs() == 1) {
     refuse("--top-k ranks a row's outputs, and this model has only one. Leave it out.");
   }
+  if (options.top_k > 0 && !network.encoding.target_units.columns.empty()) {
+    refuse(
+        "--top-k ranks a row's outputs, and this model's are of unlike scales. Leave it out, or "
+        "train with --scale none.");
+  }
   if (!options.exclude_seen) return;
   if (options.top_k == 0) refuse("--exclude-seen changes only rankings. Give --top-k too.");
   require_items_in_and_out(network);
@@ -79,9 +84,9 @@ void predict_block(DataParallelEngine& engine, const Rows& consecutive,
   // Each process has filled its own rows, and left zeros in the others.
   engine.all_reduce<float>(block.values);
   engine.all_reduce<Index>(block.items);
-  if (const float unit = engine.network().encoding.target_unit; unit != 1) {
-    for (float& value : block.values) value *= unit;
-  }
+  const Units& units = engine.network().encoding.target_units;
+  for (Index i = 0; !units.are_ones() && i < std::ssize(block.values); ++i)
+    block.values[i] *= units.of(block.items.empty() ? i % block.outputs : block.items[i]);
 }
 
 void require_memory_for(Index rows, Index outputs, const Dataset& data,

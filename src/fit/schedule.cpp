@@ -25,7 +25,10 @@ double RateSchedule::rate(Index steps_done) const {
   } else if (optimizer.schedule == Schedule::kPlateau) {
     share *= std::pow(optimizer.decay_factor, plateaus);
   }
-  return optimizer.learning_rate() * share;
+  const double scheduled = optimizer.learning_rate() * share;
+  if (ceilings.empty()) return scheduled;
+  return std::min(scheduled,
+                  ceilings[std::min(steps_done / steps_an_epoch, std::ssize(ceilings) - 1)]);
 }
 
 }  // namespace sparsetrain

@@ -241,7 +241,9 @@ StartingPoint::StartingPoint(const Schema& schema, const TrainerOptions& options
               .last_layer_transposed = options.objective.sampled_softmax > 0,
               .encoding = encoding_of(schema),
               .metadata = schema.metadata},
-      fresh_(std::make_shared<InitialWeights>(options.seed, options.network.initializer)) {
+      fresh_(std::make_shared<InitialWeights>(options.seed, options.network.initializer)),
+      starts_at_prior_(options.network.initializer == Initializer::kAuto &&
+                       options.network.init.empty()) {
   if (network.dropout.empty()) network.dropout = {options.network.dropout};
   std::optional<InitFile> file;
   if (!options.network.init.empty()) {
@@ -259,7 +261,8 @@ StartingPoint::StartingPoint(const Schema& schema, const TrainerOptions& options
                                                        : default_loss(network.task));
   network.huber_delta = objective.huber_delta.value_or(saved ? saved->huber_delta : 1);
   network.encoding.source = {};
-  network.encoding.target_unit = saved != nullptr ? saved->encoding.target_unit : 1;
+  network.encoding.feature_units = saved != nullptr ? saved->encoding.feature_units : Units();
+  network.encoding.target_units = saved != nullptr ? saved->encoding.target_units : Units();
   network.validate();
   validate_ids(network);
 
@@ -276,21 +279,15 @@ StartingPoint::StartingPoint(const Schema& schema, const TrainerOptions& options
                                            output_origins(file->network, network), fresh_);
   checkpoint = file->checkpoint;
   may_shrink = true;
+  trained_features = file->network.features;
   added_features = network.features - file->network.features;
   added_outputs = network.outputs() - file->network.outputs();
 }
 
-void StartingPoint::choose_target_unit(const Dataset& data) {
-  if (weights != fresh_ || network.task != Task::kRegression || !network.encoding.table) return;
-  const double spread = data.contents().required_labels().spread();
-  network.encoding.target_unit =
-      spread > 0
-          ? static_cast<float>(std::exp2(std::clamp(std::round(std::log2(spread)), -60.0, 60.0)))
-          : 1;
-}
-
-void StartingPoint::set_fresh_bias(std::vector<float> bias) {
-  if (!bias.empty()) fresh_->set_output_bias({network.layers() - 1, std::move(bias)});
+void StartingPoint::set_fresh_bias(std::vector<float> constant) {
+  if (network.has_classes() && !starts_at_prior_) return;
+  if (!first_bias_.empty()) constant.front() += first_bias_.front();
+  fresh_->set_output_bias({network.layers() - 1, std::move(constant)});
 }
 
 void StartingPoint::shrink(float share) {

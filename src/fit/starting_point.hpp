@@ -17,12 +17,15 @@ struct StartingPoint {
   /// Throws an InputError where the options, the schema and the `init` file disagree.
   StartingPoint(const Schema& schema, const TrainerOptions& options);
 
-  /// For a regression on a table, while the weights are still fresh: brings the targets' spread
-  /// near 1.
-  void choose_target_unit(const Dataset& data);
+  bool is_fresh() const { return trained_features == 0; }
 
-  /// Sets the bias of the outputs that no `init` file has, unless `bias` is empty.
-  void set_fresh_bias(std::vector<float> bias);
+  /// Under Initializer::kAuto, the others start at 0.
+  void set_fresh_features(std::vector<bool> in_training) {
+    fresh_->set_trained_features(std::move(in_training));
+  }
+
+  /// Sets the bias of the outputs that no `init` file has, from constant_outputs().
+  void set_fresh_bias(std::vector<float> constant);
 
   /// Takes that back.
   void reset_fresh_bias();
@@ -39,6 +42,7 @@ struct StartingPoint {
 
   /// The `init` file, if it is a checkpoint. The weights then have its moments too.
   std::shared_ptr<const Checkpoint> checkpoint;
+  Index trained_features = 0;  ///< The first so many have weights that are not fresh.
   Index added_features = 0;
   Index added_outputs = 0;
   bool may_shrink = false;  ///< The weights are still those of an `init` file.
@@ -46,6 +50,7 @@ struct StartingPoint {
  private:
   std::shared_ptr<InitialWeights> fresh_;
   std::vector<float> first_bias_;
+  bool starts_at_prior_;  ///< Classes do so only in a fresh network, under Initializer::kAuto.
 };
 
 /// As network_options_from(), for the network that was read from `path`.

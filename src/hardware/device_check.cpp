@@ -53,7 +53,7 @@ TrainConfig gentle_training(const TrainConfig& job) {
            .clip_norm = if_used(optimizer.clip_norm, 0.3)},
           kSeed,
           {.l1 = if_used(objective.l1, 1e-5),
-           .l2 = if_used(objective.l2, 1e-3),
+           .l2 = if_used(objective.l2.value_or(0), 1e-3),
            .penalize = objective.penalize,
            .sampled_softmax = std::min<Index>(objective.sampled_softmax, 8)}};
 }
@@ -160,6 +160,11 @@ void add_scores(DataParallelEngine& engine, const Problem& problem, std::vector<
 std::vector<Result> run_problem(DataParallelEngine& engine, const Problem& problem,
                                 Ownership share) {
   std::vector<Result> results{{"training loss"}};
+  if (problem.training.scales_penalty()) {
+    std::vector<float> scales(problem.network.features);
+    for (std::size_t i = 0; i < scales.size(); ++i) scales[i] = static_cast<float>(1 + i % 7);
+    engine.set_penalty_scales(scales);
+  }
   for (const Batches& batches : problem.passes()) {
     std::optional<Candidates> candidates;
     if (problem.training.samples_outputs()) {

@@ -73,6 +73,8 @@ struct LogFacts {
   Index without_id = 0;  ///< lines that were skipped
 };
 
+inline constexpr std::uint64_t kNoGroup = 0;
+
 /// What a file of features holds.
 struct FileContents {
   std::string format;   ///< in words, such as "LIBSVM text, gzip"
@@ -97,6 +99,10 @@ struct FileContents {
   Reading reading{};
   LogFacts log{};
   SparseMatrix passed{};  ///< Of a log: the pairs that have a line whose value is 0 or less.
+
+  // For each row, or empty.
+  std::vector<std::uint64_t> groups{};  ///< a hash of its --group or qid, or kNoGroup
+  std::vector<double> times{};          ///< NaN where it is missing
 };
 
 /// Text that cannot be features, such as a single column, but which read_text_labels() may take.

@@ -1,6 +1,7 @@
 #include "metrics/auc.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <functional>
 
@@ -48,7 +49,40 @@ const SparseMatrix& Auc::sort_positives() {
   for (Index output = 0; output < sorted_.rows; ++output) {
     std::sort(scores + sorted_.offsets[output], scores + sorted_.offsets[output + 1]);
   }
+  rivals_.resize(sorted_.nonzeros());
   return sorted_;
+}
+
+void Auc::count_rivals(const RowSums& sums, std::span<const float> logits) {
+  for (Index output = 0; output < sorted_.rows; ++output) {
+    const std::span<const float> positives = sorted_.values_of(output);
+    const Index passed =
+        std::ranges::upper_bound(positives,
+                                 sortable(comparable_score(is_softmax_, logits[output], sums))) -
+        positives.begin();
+    if (passed > 0) ++std::atomic_ref(rivals_[sorted_.offsets[output] + passed - 1]);
+  }
+}
+
+double Auc::mean_average_precision() const {
+  double sum = 0;
+  double defined = 0;
+  for (Index output = 0; output < sorted_.rows; ++output) {
+    const Range positives = sorted_.row(output);
+    if (positives.size() == 0) continue;
+    double precisions = 0;
+    double rows_above = 0;
+    for (Index end = positives.end, first = end; end > positives.begin; end = first) {
+      for (; first > positives.begin && sorted_.values[first - 1] == sorted_.values[end - 1];
+           --first)
+        rows_above += static_cast<double>(rivals_[first - 1]);
+      precisions += static_cast<double>(end - first) * static_cast<double>(positives.end - first) /
+                    rows_above;
+    }
+    sum += precisions / static_cast<double>(positives.size());
+    defined += 1;
+  }
+  return defined == 0 ? NAN : sum / defined;
 }
 
 void Auc::add_half_wins(std::span<const std::uint64_t> counts) {

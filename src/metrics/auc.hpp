@@ -10,10 +10,10 @@
 
 namespace sparsetrain {
 
-/// The area under each output's ROC curve, from two looks at all rows' scores. The first keeps
-/// those of the positives, and the second ranks all rows among them, as Query::rivals.
-/// Threads may show
-/// different rows at the same time, and counts are whole, so their order changes nothing.
+/// The areas under each output's ROC and precision-recall curves, from two looks at all rows'
+/// scores. The first keeps those of the positives, and the second ranks all rows among them, as
+/// Query::rivals. Threads may show different rows at the same time, and counts are whole, so their
+/// order changes nothing.
 class Auc {
  public:
   /// A row's positives are its class or, with no classes, its targets above a half.
@@ -39,6 +39,13 @@ class Auc {
 
   void add_half_wins(std::span<const std::uint64_t> counts);
 
+  /// For the average precision, the second look shows each row's logits.
+  void count_rivals(const RowSums& sums, std::span<const float> logits);
+  std::span<std::uint64_t> rival_counts() { return rivals_; }  ///< to be summed as half_wins() are
+
+  /// Over the outputs that have positives. NaN if none has.
+  double mean_average_precision() const;
+
   /// Over the outputs that have both positives and negatives. NaN if none has.
   double mean() const;
 
@@ -54,6 +61,8 @@ class Auc {
 
   SparseMatrix sorted_;
   std::mutex mutex_;
+  /// For each of `sorted_`, the rows that score as much, but less than the next positive.
+  std::vector<std::uint64_t> rivals_;
   std::vector<std::uint64_t> half_wins_;  ///< for each output, of its positives over all rows
 };
 

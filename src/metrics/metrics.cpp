@@ -1,6 +1,7 @@
 #include "metrics/metrics.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>
@@ -8,6 +9,7 @@
 #include <optional>
 
 #include "base/errors.hpp"
+#include "encoding/cells.hpp"
 #include "sparsetrain/names.hpp"
 
 namespace sparsetrain {
@@ -16,8 +18,13 @@ namespace {
 using Metric = Metrics::Metric;
 using MetricKind = Metrics::Kind;
 
-constexpr Names<MetricKind, 13> kMetricNames{{{"accuracy", MetricKind::kAccuracy},
+constexpr Names<MetricKind, 18> kMetricNames{{{"accuracy", MetricKind::kAccuracy},
                                               {"auc", MetricKind::kAuc},
+                                              {"pr_auc", MetricKind::kPrAuc},
+                                              {"f1", MetricKind::kF1},
+                                              {"calibration", MetricKind::kCalibration},
+                                              {"gauc", MetricKind::kGauc},
+                                              {"r2", MetricKind::kR2},
                                               {"log_loss", MetricKind::kLogLoss},
                                               {"rmse", MetricKind::kRmse},
                                               {"mae", MetricKind::kMae},
@@ -43,49 +50,89 @@ std::optional<Metric> parse_metric(std::string_view name) {
   return std::nullopt;
 }
 
-std::vector<std::string> default_metrics(Task task) {
-  if (task == Task::kRegression) return {"rmse", "mae"};
-  if (task == Task::kMultilabel) return {"precision@1", "recall@20", "ndcg@20"};
-  return {"accuracy"};
+/// Whether a row has one score, by which the rows of its group rank.
+bool ranks_rows(const Network& network, Grouping grouping) {
+  if (network.outputs() == 1 && network.task != Task::kMultilabel) return true;
+  return grouping == Grouping::kQueries && !grades_of(network.classes).empty();
 }
 
-void require_suited(const Metric& metric, Task task, Loss loss) {
-  const bool of_amounts = metric.kind == MetricKind::kRmse || metric.kind == MetricKind::kMae;
-  if (of_amounts != (task == Task::kRegression) || (metric.k > 0 && task == Task::kBinary)) {
-    refuse("--metrics {} does not suit a {} task. Choose from {}.", metric.name,
-           name_of(task, kTaskNames),
-           task == Task::kRegression ? "rmse and mae"
-           : task == Task::kBinary   ? "accuracy, auc and log_loss"
-                                     : "accuracy, auc, log_loss, precision@K, recall@K and "
-                                       "ndcg@K");
+std::vector<std::string> default_metrics(const Network& network, Grouping grouping) {
+  if (network.task == Task::kMultilabel) return {"precision@1", "recall@20", "ndcg@20"};
+  std::vector<std::string> names{"accuracy"};
+  if (network.task == Task::kBinary) names = {"auc", "log_loss", "accuracy"};
+  if (network.task == Task::kRegression) names = {"rmse", "mae"};
+  if (network.task == Task::kRegression && network.outputs() == 1) names.emplace_back("r2");
+  if (network.task == Task::kBinary && grouping != Grouping::kNone) names.emplace_back("gauc");
+  if (grouping == Grouping::kQueries && ranks_rows(network, grouping))
+    names.emplace_back("ndcg@10");
+  return names;
+}
+
+std::vector<std::string_view> suited_names(const Network& network) {
+  if (network.task == Task::kBinary)
+    return {"accuracy", "auc", "pr_auc", "f1", "log_loss", "calibration", "gauc", "ndcg@"};
+  if (network.task != Task::kRegression)
+    return {"accuracy", "auc", "pr_auc", "f1", "log_loss", "precision@", "recall@", "ndcg@"};
+  if (network.outputs() == 1) return {"rmse", "mae", "r2", "ndcg@"};
+  return {"rmse", "mae", "r2"};
+}
+
+Metric suited_metric(const std::string& name, const Network& network, Grouping grouping) {
+  std::optional<Metric> metric = parse_metric(name);
+  std::vector<std::string> choices;
+  bool is_suited = false;
+  for (const std::string_view each : suited_names(network)) {
+    choices.push_back(fmt::format("{}{}", each, each.ends_with('@') ? "K" : ""));
+    is_suited = is_suited || (metric && each == name_of(metric->kind, kMetricNames));
   }
-  if (metric.kind == MetricKind::kAccuracy && task == Task::kMultilabel && loss != Loss::kSigmoid) {
+  if (!metric)
+    refuse("--metrics takes {} for this task, with K from 1, not {:?}.", fmt::join(choices, ", "),
+           name);
+  if (!is_suited) {
+    refuse("--metrics {} does not suit a {} task. Choose from {}.", name,
+           name_of(network.task, kTaskNames), fmt::join(choices, ", "));
+  }
+  if (metric->kind == MetricKind::kNdcg && ranks_rows(network, grouping))
+    metric->kind = MetricKind::kGroupNdcg;
+  if ((metric->kind == MetricKind::kGauc || metric->kind == MetricKind::kGroupNdcg) &&
+      grouping == Grouping::kNone) {
+    refuse(
+        "--metrics {} ranks the rows of each group, and these rows have none. Name a table's "
+        "column with --group, or give LIBSVM text a qid.",
+        name);
+  }
+  if ((metric->kind == MetricKind::kAccuracy || metric->kind == MetricKind::kF1) &&
+      network.task == Task::kMultilabel && network.loss != Loss::kSigmoid) {
     refuse(
         "--metrics {} needs a yes or no for each label, which only --loss sigmoid gives. Use "
         "precision@1.",
-        metric.name);
+        name);
   }
+  return *metric;
 }
 
 }  // namespace
 
-Metrics::Metrics(std::vector<std::string> names, Task task, Loss loss, double target_unit)
-    : has_classes_(task == Task::kBinary || task == Task::kMulticlass),
-      target_unit_(target_unit),
-      loss_unit_(loss == Loss::kMae ? target_unit : target_unit * target_unit) {
-  if (names.empty()) names = default_metrics(task);
+std::vector<double> grades_of(const std::vector<std::string>& classes) {
+  std::vector<double> grades;
+  for (const std::string& name : classes) {
+    const std::optional<double> grade = number_in(name);
+    if (!grade) return {};
+    grades.push_back(*grade);
+  }
+  return grades;
+}
+
+Metrics::Metrics(std::vector<std::string> names, const Network& network, Grouping grouping)
+    : has_classes_(network.has_classes()),
+      has_one_unit_(network.encoding.target_units.columns.empty()),
+      target_unit_(network.encoding.target_units.common_unit()),
+      loss_unit_(network.loss == Loss::kMae ? target_unit_ : target_unit_ * target_unit_) {
+  if (names.empty()) names = default_metrics(network, grouping);
   for (const std::string& name : names) {
-    const std::optional<Metric> metric = parse_metric(name);
-    if (!metric) {
-      refuse(
-          "--metrics takes accuracy, auc, log_loss, rmse, mae, precision@K, recall@K and ndcg@K "
-          "with K from 1, not {:?}.",
-          name);
-    }
-    require_suited(*metric, task, loss);
     if (std::ranges::find(names_, name) != names_.end()) continue;
     names_.push_back(name);
-    metrics_.push_back(*metric);
+    metrics_.push_back(suited_metric(name, network, grouping));
   }
 }
 
@@ -94,10 +141,11 @@ void Metrics::require_ranking() const {
   refuse("--exclude-seen changes only rankings. Give --metrics one, such as recall@20.");
 }
 
-bool Metrics::higher_is_better(std::string_view name) {
+double Metrics::badness(std::string_view name, double value) {
   const std::optional<Metric> metric = parse_metric(name);
-  return metric && metric->kind != Kind::kLogLoss && metric->kind != Kind::kRmse &&
-         metric->kind != Kind::kMae;
+  const Kind kind = metric ? metric->kind : Kind::kLogLoss;
+  if (kind == Kind::kCalibration) return std::abs(std::log(value));
+  return kind == Kind::kLogLoss || kind == Kind::kRmse || kind == Kind::kMae ? value : -value;
 }
 
 bool Metrics::is_in_stats(std::string_view name) const {
@@ -106,7 +154,7 @@ bool Metrics::is_in_stats(std::string_view name) const {
 }
 
 bool Metrics::is_in_stats(const Metric& metric) const {
-  return metric.kind == Kind::kRmse || metric.kind == Kind::kMae ||
+  return ((metric.kind == Kind::kRmse || metric.kind == Kind::kMae) && has_one_unit_) ||
          (metric.kind == Kind::kAccuracy && has_classes_);
 }
 
@@ -116,7 +164,12 @@ std::vector<Metric> Metrics::beyond_stats() const {
   return others;
 }
 
-Index Metrics::longest_list() const { return std::ranges::max(metrics_, {}, &Metric::k).k; }
+Index Metrics::longest_list() const {
+  Index longest = 0;
+  for (const Metric& metric : metrics_)
+    longest = std::max(longest, metric.ranks_outputs() ? metric.k : 0);
+  return longest;
+}
 
 Scores Metrics::of(const LossStats& stats) const {
   Scores scores{stats.rows, loss_unit_ * stats.mean_loss()};

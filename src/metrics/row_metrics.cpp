@@ -22,9 +22,9 @@ double weighted_by_targets(bool is_softmax, const RowSums& sums, RowLabels label
   return sum;
 }
 
-double discounted(double gain, Index place) { return gain / std::log2(place + 2); }
-
 }  // namespace
+
+double discounted(double gain, Index place) { return gain / std::log2(place + 2); }
 
 double softmax_log_loss(const RowSums& sums, RowLabels labels) {
   return -weighted_by_targets(true, sums, labels);
@@ -34,14 +34,14 @@ double sigmoid_log_loss(const RowSums& sums, RowLabels labels) {
   return sums.log_total - weighted_by_targets(false, sums, labels);
 }
 
-bool has_all_labels_right(const RowSums& sums, RowLabels labels) {
+std::pair<Index, Index> labels_and_hits(RowLabels labels) {
   Index wanted = 0;
+  Index hits = 0;
   for (Index k = 0; k < std::ssize(labels.columns); ++k) {
-    if (labels.values[k] <= 0.5F) continue;
-    if (!(labels.logits[k] > 0)) return false;
-    ++wanted;
+    wanted += labels.values[k] > 0.5F ? 1 : 0;
+    hits += labels.values[k] > 0.5F && labels.logits[k] > 0 ? 1 : 0;
   }
-  return sums.above_zero == wanted;
+  return {wanted, hits};
 }
 
 Index hits_at(Index k, std::span<const Entry> ranking, RowLabels labels) {

@@ -20,10 +20,14 @@ struct RowLabels {
 double softmax_log_loss(const RowSums& sums, RowLabels labels);
 double sigmoid_log_loss(const RowSums& sums, RowLabels labels);  ///< a sum over outputs
 
-/// Whether just the outputs whose targets are above a half have logits above 0.
-bool has_all_labels_right(const RowSums& sums, RowLabels labels);
+/// Of the labels above a half: how many there are, and how many have logits above 0.
+std::pair<Index, Index> labels_and_hits(RowLabels labels);
+
+/// NDCG's, at a place that counts from 0.
+double discounted(double gain, Index place);
 
 // Of the first `k` outputs in a ranking.
+
 Index hits_at(Index k, std::span<const Entry> ranking, RowLabels labels);
 double ndcg_at(Index k, std::span<const Entry> ranking, RowLabels labels);
 

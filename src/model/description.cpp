@@ -11,6 +11,7 @@
 namespace sparsetrain {
 
 // The members' names are the file's keys: renaming one changes the format.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Units, common, columns, exponents)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Landmarks, rows, features, counts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LogEncoding, user, item, value, is_lists, is_binary,
                                    positive_only)
@@ -73,11 +74,17 @@ nlohmann::json describe_table(const TableEncoding& table) {
           {{"knots", column.knots}, {"ranks", column.ranks}, {"has_words", column.has_words}});
     }
   }
-  return {{"columns", columns}, {"id", table.id}, {"width", table.width}, {"is_vw", table.is_vw}};
+  return {{"columns", columns},   {"id", table.id},       {"width", table.width},
+          {"is_vw", table.is_vw}, {"group", table.group}, {"time", table.time}};
 }
 
 std::shared_ptr<const TableEncoding> described_table(const nlohmann::json& described) {
-  TableEncoding table{{}, described.at("id"), described.at("width"), described.at("is_vw")};
+  TableEncoding table{{},
+                      described.at("id"),
+                      described.at("width"),
+                      described.at("is_vw"),
+                      described.value("group", ""),
+                      described.value("time", "")};
   IdList names;
   for (const nlohmann::json& each : described.at("columns")) {
     const TableColumn& column = table.columns.emplace_back(
@@ -113,7 +120,8 @@ void describe_encoding(const Network& network, nlohmann::json& description) {
     description["output_ids"] = encoding.shares_items() ? kFeatureIdsTensor : kOutputIdsTensor;
   }
   if (encoding.table) description["table"] = describe_table(*encoding.table);
-  if (encoding.target_unit != 1) description["target_unit"] = encoding.target_unit;
+  if (!encoding.feature_units.are_ones()) description["feature_units"] = encoding.feature_units;
+  if (!encoding.target_units.are_ones()) description["target_units"] = encoding.target_units;
   if (encoding.log != LogEncoding{}) description["log"] = encoding.log;
   for (Index i = 0; encoding.label_names && i < encoding.label_names->size(); ++i) {
     description["label_names"].push_back((*encoding.label_names)[i]);
@@ -156,11 +164,12 @@ Encoding described_encoding(const nlohmann::json& description, const TensorFile&
     if (!encoding.feature_ids && encoding.hashing != Hashing::kIds)
       refuse("its table has no features.");
   }
-  const double unit = description.value("target_unit", 1.0);
-  if (!(unit >= 0x1p-100 && unit <= 0x1p100) || unit != std::exp2(std::ilogb(unit)) ||
-      (unit != 1 && network.task != Task::kRegression))
-    refuse("its target unit is impossible.");
-  encoding.target_unit = static_cast<float>(unit);
+  encoding.feature_units = description.value("feature_units", Units());
+  encoding.target_units = description.value("target_units", Units());
+  if (!encoding.feature_units.are_possible(network.features) ||
+      !encoding.target_units.are_possible(network.label_columns) ||
+      (!encoding.target_units.are_ones() && network.task != Task::kRegression))
+    refuse("its units are impossible.");
   if (description.contains("log")) description.at("log").get_to(encoding.log);
   if (description.contains("label_names")) {
     encoding.label_names =

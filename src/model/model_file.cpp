@@ -44,17 +44,28 @@ void refuse_if_checkpoint(const TensorFile& file) {
               "this is a checkpoint. Make a model of it with train --init and --epochs 0.");
 }
 
-void scale_last_layer(const Network& network, const Tensor& tensor, float factor,
-                      std::span<float> values) {
-  if (factor == 1 || tensor.layer + 1 != network.layers()) return;
-  for (float& value : values) value *= factor;
+/// A `direction` of 1 leads to the user's units, and one of -1 from them.
+void convert_units(const Network& network, const Tensor& tensor, Index first_row, int direction,
+                   std::span<float> values) {
+  static const Units ones;
+  const Units& inputs = tensor.is_table() ? network.encoding.feature_units : ones;
+  const Units& outputs =
+      tensor.layer + 1 == network.layers() ? network.encoding.target_units : ones;
+  if (inputs.are_ones() && outputs.are_ones()) return;
+  for (Index row = 0; row < std::ssize(values) / tensor.width; ++row) {
+    const float factor = std::ldexp(1.0F, -direction * inputs.exponent_of(first_row + row));
+    for (Index column = 0; column < tensor.width; ++column) {
+      float& value = values[row * tensor.width + column] *= factor;
+      if (!outputs.are_ones()) value = std::ldexp(value, direction * outputs.exponent_of(column));
+    }
+  }
 }
 
 }  // namespace
 
 void InUserUnits::read(const Tensor& tensor, Index first_row, std::span<float> values) const {
   weights_.read(tensor, first_row, values);
-  scale_last_layer(network_, tensor, network_.encoding.target_unit, values);
+  convert_units(network_, tensor, first_row, 1, values);
 }
 
 // The header comes first and holds the checksum, so the weights are read twice.
@@ -115,7 +126,7 @@ ModelFile::ModelFile(const std::filesystem::path& path) : file_(path) {
 
 void ModelFile::read(const Tensor& tensor, Index first_row, std::span<float> values) const {
   StoredTensors(file_).read(tensor, first_row, values);
-  scale_last_layer(network_, tensor, 1 / network_.encoding.target_unit, values);
+  convert_units(network_, tensor, first_row, -1, values);
 }
 
 void ModelFile::open_described() {

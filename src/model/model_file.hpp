@@ -9,7 +9,7 @@
 
 namespace sparsetrain {
 
-/// Weights that outlive it, with the last layer in the user's units: see Encoding::target_unit.
+/// Weights that outlive it, as they go with the user's units in place of the network's Units.
 class InUserUnits final : public WeightSource {
  public:
   InUserUnits(const Network& network, const WeightSource& weights)

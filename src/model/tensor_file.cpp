@@ -16,10 +16,10 @@ namespace sparsetrain {
 namespace {
 
 /// The real numbers of descriptions that can be huge or undefined.
-constexpr std::array<std::string_view, 15> kUnboundedKeys{
+constexpr std::array<std::string_view, 14> kUnboundedKeys{
     "absolute_error", "classes",  "epsilon",       "huber_delta", "knots",
     "least_badness",  "log_kept", "loss",          "loss_scale",  "lr",
-    "metrics",        "seconds",  "squared_error", "target_unit", "weight_decay"};
+    "metrics",        "seconds",  "squared_error", "weight_decay"};
 
 bool holds_steps(const Tensor& tensor) { return tensor.slot == Slot::kLastSteps; }
 

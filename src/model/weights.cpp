@@ -105,17 +105,31 @@ void InitialWeights::read_share(const Tensor& tensor, Ownership ownership, Index
     std::fill(values.begin(), values.end(), scales ? 1.0F : 0.0F);
     return;
   }
+  const bool is_auto = initializer_ == Initializer::kAuto;
+  const Initializer initializer = is_auto ? Initializer::kHeNormal : initializer_;
+  // He's variance suits a row that has all its features. With few of them it makes outputs large.
+  const Index kFewestInputs = getenv("FAN") ? atoi(getenv("FAN")) : 1024;
+  const Index inputs =
+      is_auto && tensor.is_table()
+          ? std::max(tensor.rows, kFewestInputs)
+          : tensor.rows * (getenv("LAST") && !tensor.is_table() ? atoi(getenv("LAST")) : 1);
+  const auto starts_at_zero = [&](Index feature) {
+    return is_auto && tensor.is_table() &&
+           (output_bias_.layer == 0 || (!trained_features_.empty() && !trained_features_[feature]));
+  };
   const std::uint64_t layer_key = subkey(stream_key(seed_, Stream::kInitial), tensor.layer);
   for (Index row = 0; row < std::ssize(values) / tensor.width; ++row) {
     const Index id = ownership.id(first_slot + row);
     const std::span<float> weights = values.subspan(row * tensor.width, tensor.width);
-    if (tensor.transposed) {
-      draw_weights(initializer_, tensor.width, tensor.rows, weights, [=](Index input, bool twin) {
+    if (starts_at_zero(id)) {
+      std::ranges::fill(weights, 0.0F);
+    } else if (tensor.transposed) {
+      draw_weights(initializer, tensor.width, tensor.rows, weights, [=](Index input, bool twin) {
         const std::uint64_t key = subkey(layer_key, input);
         return scalar::uniform(twin ? ~key : key, static_cast<std::uint32_t>(id));
       });
     } else {
-      draw_weights(initializer_, tensor.rows, tensor.width, weights,
+      draw_weights(initializer, inputs, tensor.width, weights,
                    [key = subkey(layer_key, id)](std::uint32_t unit, bool twin) {
                      return scalar::uniform(twin ? ~key : key, unit);
                    });

@@ -54,7 +54,7 @@ void place_rows(Ownership ownership, Range slots, std::span<const float> share, 
                 std::span<float> rows);
 
 /// Random weights, each a function of (seed, layer, input, unit) alone. Vectors start as in Keras,
-/// but for the last layer's bias if one is given.
+/// but for the last layer's bias if one is given. Initializer::kAuto must be told that layer.
 class InitialWeights final : public WeightSource {
  public:
   struct OutputBias {
@@ -67,6 +67,9 @@ class InitialWeights final : public WeightSource {
 
   void set_output_bias(OutputBias bias) { output_bias_ = std::move(bias); }
 
+  /// Under Initializer::kAuto, the other features' weights are 0. Empty stands for all.
+  void set_trained_features(std::vector<bool> features) { trained_features_ = std::move(features); }
+
   void read(const Tensor& tensor, Index first_row, std::span<float> values) const override;
   void read_share(const Tensor& tensor, Ownership ownership, Index first_slot,
                   std::span<float> values) const override;
@@ -75,6 +78,7 @@ class InitialWeights final : public WeightSource {
   std::uint64_t seed_;
   Initializer initializer_;
   OutputBias output_bias_;
+  std::vector<bool> trained_features_;
 };
 
 /// A copy in host memory. Of the first layer's table it has, and gives, only the rows of `share`.

@@ -96,6 +96,18 @@ class OptionBuilder {
     return *this;
   }
 
+  template <class Part>
+  OptionBuilder& count(const std::string& flag, std::optional<int> Part::* member, int least,
+                       const char* help) {
+    add(flag, member, "N", help,
+        [=](const std::string& text) { return parse_number<int>(flag, text, least); });
+    table.back().check = [=](const AllOptions& all) {
+      if (const int value = field_of(all, member).value_or(least); value < least)
+        refuse("{} must be {} or more, not {}.", flag, least, value);
+    };
+    return *this;
+  }
+
   /// It takes the `aliases` too, and does not show them.
   template <class Member, class Enum, std::size_t N, std::size_t M = 0>
   OptionBuilder& choice(const std::string& flag, Member member, const Names<Enum, N>& names,

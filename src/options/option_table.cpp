@@ -16,16 +16,11 @@ constexpr Names<DeviceKind, 3> kDeviceNames{
     {{"auto", DeviceKind::kAuto}, {"cpu", DeviceKind::kCpu}, {"cuda", DeviceKind::kCuda}}};
 constexpr Names<SparseKernels, 2> kSparseKernelNames{
     {{"gather", SparseKernels::kGather}, {"cusparse", SparseKernels::kCusparse}}};
-constexpr Names<Split, 4> kSplitNames{{{"auto", Split::kAuto},
-                                       {"random", Split::kRandom},
-                                       {"tail", Split::kTail},
-                                       {"history", Split::kHistory}}};
-constexpr Names<Penalize, 2> kPenalizeNames{
-    {{"all", Penalize::kAll}, {"touched", Penalize::kTouched}}};
-constexpr Names<Schedule, 4> kScheduleNames{{{"constant", Schedule::kConstant},
-                                             {"cosine", Schedule::kCosine},
-                                             {"step", Schedule::kStep},
-                                             {"plateau", Schedule::kPlateau}}};
+constexpr Names<Scale, 2> kScaleNames{{{"auto", Scale::kAuto}, {"none", Scale::kNone}}};
+constexpr Names<Penalize, 4> kPenalizeNames{{{"auto", Penalize::kAuto},
+                                             {"all", Penalize::kAll},
+                                             {"touched", Penalize::kTouched},
+                                             {"scaled", Penalize::kScaled}}};
 constexpr Names<FirstLayer, 3> kFirstLayerNames{{{"auto", FirstLayer::kAuto},
                                                  {"dense", FirstLayer::kDense},
                                                  {"touched", FirstLayer::kTouched}}};
@@ -106,6 +101,8 @@ void add_network(OptionBuilder& add) {
   add.choice("--norm", &O::norm, kNormNames, "Normalisation before each hidden layer's activation");
   add.toggle("--normalize-rows", &O::normalize_rows,
              "Scale each row to length 1, when the model scores too");
+  add.choice("--scale", &O::scale, kScaleNames,
+             "Bring features and targets that are far from unit scale near it, inside the model");
   add.choice("--initializer", &O::initializer, kInitializerNames, "Of the weight matrices",
              kInitializerAliases);
   add.file("--init", &O::init, "Start from this model, checkpoint or bare weights").scope(kNobody);
@@ -127,11 +124,16 @@ void add_objective(OptionBuilder& add) {
         return o.objective.loss ? o.objective.loss == Loss::kHuber : !o.network.init.empty();
       });
   add.real("--l1", &O::l1, kAmount, "Penalty on the weights' absolute values");
-  add.real("--l2", &O::l2, kAmount, "Penalty on the weights' squares");
+  add.real(
+      "--l2", &O::l2, kAmount,
+      "Penalty on the weights' squares (default: from the data; 0 once --lr or the like is given)");
   add.choice("--penalize", &O::penalize, kPenalizeNames,
-             "All first-layer rows, or those a batch touches, which is faster")
-      .needs("--l1 or --l2",
-             [](const TrainerOptions& o) { return o.objective.l1 != 0 || o.objective.l2 != 0; });
+             "Which first-layer rows a step penalises; scaled is all, on average, at the cost of "
+             "touched")
+      .needs("--l1 or --l2", [](const TrainerOptions& o) {
+        return o.objective.l1 != 0 ||
+               o.objective.l2.value_or(o.objective.penalize == Penalize::kScaled ? 1 : 0) != 0;
+      });
   add.count("--sampled-softmax", &O::sampled_softmax, 0,
             "Train on a batch's labels and this many drawn outputs; 0 for all");
   add.real("--negative-rate", &O::negative_rate, kFactor,
@@ -146,7 +148,8 @@ void add_optimizer(OptionBuilder& add) {
   constexpr const char* kAdams = "--optimizer adam, adamw or nadam";
   add.group("Optimizer");
   add.choice("--optimizer", &O::kind, kOptimizerNames, "As Keras defines it").python("solver");
-  add.real("--lr", &O::lr, kAmount, "Learning rate (default: 0.001, and 0.01 for sgd)")
+  add.real("--lr", &O::lr, kAmount,
+           "Learning rate (default: from the data, with --schedule and --l2, unless one is given)")
       .python("learning_rate_init");
   add.real("--momentum", &O::momentum, kShare, "Of sgd and rmsprop");
   add.toggle("--nesterov", &O::nesterov, "Give sgd Nesterov's momentum")
@@ -207,24 +210,28 @@ void add_run(OptionBuilder& add) {
              "Weigh each class's rows in training (unlisted: 1)", set_class_weights,
              [](const AllOptions&) { return "none"; })
       .scope(kNobody);
+  add.toggle("--no-weigh-validation", &O::weigh_validation,
+             "Leave class weights out of the validation loss, as Keras does");
   add.real("--validation-split", &O::validation_split, kShare,
            "Share to hold out; 0 for none (default: 0.1 of the rows, or 0.2 of each history)")
       .python("validation_fraction")
       .scope(kNobody);
   add.choice("--split", &O::split, kSplitNames,
-             "What to hold out; auto is history if the labels are the data, else random")
+             "What to hold out; auto goes by the labels and by --time and --group")
       .scope(kNobody);
   add.count("--validate-every", &O::validate_every, 1,
             "Steps between validations (default: at each epoch's end)");
   add.custom(
          "--metrics", "A,B",
-         "accuracy, auc, log_loss, rmse, mae, precision@K, recall@K, ndcg@K (default: by task)",
+         "accuracy, auc, pr_auc, f1, log_loss, calibration, gauc, rmse, mae, r2, precision@K, "
+         "recall@K, ndcg@K (default: by task)",
          [](AllOptions& all, const std::string& text) { all.fit.metrics = items_of(text); },
          [](const AllOptions& all) { return joined(all.fit.metrics); })
       .scope(kRanks);
   add.toggle("--exclude-seen", &O::exclude_seen,
              "Leave the items among a row's features out of its ranking");
-  add.count("--patience", &O::patience, 0, "Stop after this many validations with no gain")
+  add.count("--patience", &O::patience, 0,
+            "Stop after this many validations with no gain (default: 3 or more, by their spacing)")
       .scope(kRanks);
   add.custom(
       "--monitor", "NAME",
@@ -232,6 +239,9 @@ void add_run(OptionBuilder& add) {
       [](AllOptions& all, const std::string& text) { all.fit.monitor = text; },
       [](const AllOptions& all) { return all.fit.monitor.empty() ? "none" : all.fit.monitor; });
   add.group("Run", kRanks);
+  add.real("--tune", &O::tune, kAmount,
+           "Search this many seconds for better flags, on the validation rows; 0 for no search");
+  add.toggle("--refit", &O::refit, "End by training afresh on all rows, as validation found best");
   add.file("--checkpoint", &O::checkpoint, "Save the run's whole state here");
   add.real("--checkpoint-every", &O::checkpoint_every,
            {"0 or more seconds", [](double x) { return x >= 0; }},
@@ -295,6 +305,14 @@ std::map<std::string, std::string> option_texts(const AllOptions& options, Optio
     if (option.scope == scope) texts[option.flag] = option.text(options);
   }
   return texts;
+}
+
+void set_open_options(AllOptions& options, const std::map<std::string, std::string>& texts) {
+  for (const Option& option : option_table()) {
+    const auto found = texts.find(option.flag);
+    if (found != texts.end() && option.text(options) == option.text({}))
+      option.set(options, found->second);
+  }
 }
 
 }  // namespace sparsetrain

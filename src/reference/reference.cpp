@@ -42,7 +42,7 @@ Point activation_at(Activation activation, double x) {
 Point loss_at(const Network& network, double output, double target) {
   const double error = output - target;
   const double sign = error > 0 ? 1 : error < 0 ? -1 : 0;
-  const double delta = network.huber_delta / network.encoding.target_unit;
+  const double delta = network.huber_delta / network.encoding.target_units.common_unit();
   switch (network.loss) {
     case Loss::kMse:
       return {error * error, 2 * error};
@@ -164,13 +164,18 @@ Trace::Trace(const Network& of, const Tensors& with, const Examples& examples,
 void Trace::forward(int index) {
   const Precision precision = conditions.weights_and_outputs;
   LayerTrace& layer = layers[index];
-  const auto for_each_row = [&](Role role) {
-    return repeated(parameters.at(index, role), inputs.rows);
-  };
   const Matrix& weights = parameters.at(index, Role::kWeight);
   layer.sums = index == 0 ? inputs.times(weights)
                           : times(rounded(precision, layers[index - 1].outputs),
                                   rounded(precision, weights));
+  activate(index);
+}
+
+void Trace::activate(int index) {
+  LayerTrace& layer = layers[index];
+  const auto for_each_row = [&](Role role) {
+    return repeated(parameters.at(index, role), inputs.rows);
+  };
   layer.sums += for_each_row(Role::kBias);
   layer.outputs = layer.arguments = layer.sums;
   if (index + 1 == network.layers()) return;
@@ -223,6 +228,20 @@ void Trace::score() {
   }
 }
 
+void Trace::deactivate(int index) {
+  LayerTrace& layer = layers[index];
+  layer.deltas = layer.argument_deltas = layer.slopes * layer.output_deltas;
+  if (network.norm == Norm::kNone) return;
+  const Matrix direct =
+      layer.argument_deltas * repeated(parameters.at(index, Role::kGamma), inputs.rows);
+  layer.deltas = direct;
+  if (network.norm == Norm::kLayer || conditions.training) {
+    const Matrix by_variance = layer.normalized * means(network.norm, direct * layer.normalized);
+    layer.deltas = direct - means(network.norm, direct) - by_variance;
+  }
+  layer.deltas /= (layer.variances + kNormEpsilon).sqrt();
+}
+
 void Trace::backward() {
   const Precision precision = conditions.weights_and_outputs;
   for (int index = network.layers() - 1; index > 0; --index) {
@@ -233,16 +252,11 @@ void Trace::backward() {
         times(transposed(rounded(precision, below.outputs)), deltas);
     gradients.at(index, Role::kBias) = column_sums(layers[index].deltas);
     below.output_deltas = times(deltas, transposed(weights));
-    below.deltas = below.argument_deltas = below.slopes * below.output_deltas;
+    deactivate(index - 1);
     if (network.norm == Norm::kNone) continue;
 
     gradients.at(index - 1, Role::kGamma) = column_sums(below.argument_deltas * below.normalized);
     gradients.at(index - 1, Role::kBeta) = column_sums(below.argument_deltas);
-    const Matrix direct =
-        below.argument_deltas * repeated(parameters.at(index - 1, Role::kGamma), inputs.rows);
-    const Matrix by_variance = below.normalized * means(network.norm, direct * below.normalized);
-    below.deltas = (direct - means(network.norm, direct) - by_variance) /
-                   (below.variances + kNormEpsilon).sqrt();
   }
   gradients.at(0, Role::kWeight) = inputs.transposed_times(layers[0].deltas);
   gradients.at(0, Role::kBias) = column_sums(layers[0].deltas);

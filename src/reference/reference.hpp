@@ -102,6 +102,10 @@ struct Trace {
   void score();
   void backward();
 
+  // The halves of those that involve no weight matrix.
+  void activate(int index);    ///< from a layer's sums, less its bias, to its outputs
+  void deactivate(int index);  ///< from a hidden layer's output deltas to its deltas
+
   const Network& network;
   const Tensors& parameters;
   Conditions conditions;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/checksum.hpp"
 #include "io/formats/numbers.hpp"
 #include "io/formats/text_column.hpp"
 #include "io/formats/text_formats.hpp"
@@ -82,6 +83,7 @@ class LibsvmRows {
     Index line;
     Index end;  ///< among the block's entries
     float weight = 1;
+    std::uint64_t group = kNoGroup;
   };
 
   LibsvmRows(std::string_view file, const IndexRule& rule) : file_(file), rule_(rule) {}
@@ -146,7 +148,7 @@ class LibsvmRows {
       label_end = word.data() + word.size();
     } while (label_end[-1] == ',');
     const char* row_end = parse_entries(past_spaces(label_end));
-    rows.push_back({{first, label_end}, line_, entries});
+    rows.push_back({{first, label_end}, line_, entries, 1, std::exchange(group_, kNoGroup)});
     return row_end;
   }
 
@@ -155,7 +157,8 @@ class LibsvmRows {
     const float weight =
         colon == std::string_view::npos ? 1 : finite_value(file_, line_, first.substr(colon + 1));
     const char* row_end = parse_entries(past_spaces(first.data() + first.size()));
-    rows.push_back({first.substr(0, colon), line_, entries, weight});
+    rows.push_back(
+        {first.substr(0, colon), line_, entries, weight, std::exchange(group_, kNoGroup)});
     return row_end;
   }
 
@@ -181,6 +184,7 @@ class LibsvmRows {
       if (*at != ':' || at == word || at - word > std::numeric_limits<std::uint64_t>::digits10) {
         const std::string_view unusual = word_at(word);
         if (is_query_id(unusual)) {
+          group_ = hash_of(std::as_bytes(std::span(unusual)));
           at = word + unusual.size();
           continue;
         }
@@ -251,6 +255,7 @@ class LibsvmRows {
   IndexRule rule_;
   const char* end_ = nullptr;
   Index line_ = 0;
+  std::uint64_t group_ = kNoGroup;  ///< of the line under way
 };
 
 /// Gathers the blocks' rows.
@@ -269,6 +274,10 @@ struct LibsvmFile {
       }
     }
     for (const LibsvmRows::Row& row : block.rows) {
+      if (row.group != kNoGroup) {
+        groups.resize(rows(), kNoGroup);
+        groups.push_back(row.group);
+      }
       labels.add(row.label, row.line);
       if (has_weights) weights.push_back(row.weight);
       offsets.push_back(indices.size() + row.end);
@@ -288,9 +297,12 @@ struct LibsvmFile {
     Index from = rows();
     labels.positions.extend(count);
     offsets.extend(count);
+    if (!groups.empty()) groups.resize(rows(), kNoGroup);
     for (Index to = rows(); count > 0; --to) {
       offsets[to] = offsets[from];
-      if (all[count - 1].rows_above == from) {
+      const bool is_blank = all[count - 1].rows_above == from;
+      if (!groups.empty()) groups[to - 1] = is_blank ? kNoGroup : groups[from - 1];
+      if (is_blank) {
         labels.positions[to - 1] = no_label;
         --count;
       } else {
@@ -305,6 +317,7 @@ struct LibsvmFile {
   GrowingArray<float> values;
   GrowingArray<BlankLine> blanks;
   GrowingArray<long double> weights;
+  std::vector<std::uint64_t> groups;  ///< up to the last row that has a qid
   std::uint64_t least = UINT64_MAX;
   std::uint64_t greatest = 0;
 };
@@ -363,6 +376,7 @@ FileContents contents_of(LibsvmFile& file, const LibsvmHeader& header, std::opti
   const bool skips_spaces = !may_lack_labels && !header.rows &&
                             std::ranges::any_of(std::span(file.blanks.data(), file.blanks.size()),
                                                 &BlankLine::is_one_space);
+  if (!file.groups.empty()) file.groups.resize(file.rows(), kNoGroup);
   settle_blank_lines(file, is_whole ? header.rows : std::nullopt, may_lack_labels);
   if (file.rows() == 0) return {};
 
@@ -389,7 +403,8 @@ FileContents contents_of(LibsvmFile& file, const LibsvmHeader& header, std::opti
                         .is_hashed = hashed,
                         .states_width = hashed || header.rows,
                         .states_base = header.rows || header.commented_base,
-                        .skipped_spaces = skips_spaces};
+                        .skipped_spaces = skips_spaces,
+                        .groups = std::move(file.groups)};
   finish_matrix(name, contents.matrix);
   if (has_labels) {
     contents.labels =

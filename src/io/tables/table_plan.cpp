@@ -111,8 +111,8 @@ class Planner {
     plan_.weight = assign_one("weight", is_vw ? "weight" : columns_.weight);
     plan_.id = assign_one("id", has_tags ? "tag" : columns_.id);
     if (is_vw && !has_tags) assign(2, "ignored");
-    assign_one("group", columns_.group);
-    assign_one("time", columns_.time);
+    plan_.group = assign_one("group", columns_.group);
+    plan_.time = assign_one("time", columns_.time);
   }
 
   // A model of a file with no header goes by position, and allows for a target that was left out.
@@ -167,10 +167,14 @@ class Planner {
       if (std::ssize(plan_.targets) < model.label_names->size()) plan_.targets.clear();
     }
     if (options_.skips_target) plan_.targets.clear();
-    if (plan_.id.empty() && !model.table->id.empty() && !model.table->is_vw) {
-      const std::optional<Index> place = place_in_file(model.table->id);
-      if (place && plan_.fields[*place].role.empty()) plan_.id = assign(*place, "id");
-    }
+    const auto inherit = [&](std::string& column, const std::string& name, std::string_view role) {
+      if (!column.empty() || name.empty()) return;
+      const std::optional<Index> place = place_in_file(name);
+      if (place && plan_.fields[*place].role.empty()) column = assign(*place, role);
+    };
+    if (!model.table->is_vw) inherit(plan_.id, model.table->id, "id");
+    if (!options_.skips_target) inherit(plan_.group, model.table->group, "group");
+    if (options_.learns_values) inherit(plan_.time, model.table->time, "time");
     for (ColumnSummary& field : plan_.fields) {
       if (field.role.empty()) field.role = "ignored";
     }
@@ -362,8 +366,11 @@ class Planner {
   }
 
   void build_encoding(const std::deque<ColumnProfile>& profiles, const std::vector<Index>& places) {
-    auto table = std::make_shared<TableEncoding>(
-        TableEncoding{.id = plan_.id, .is_vw = columns_.format == DataFormat::kVw});
+    auto table =
+        std::make_shared<TableEncoding>(TableEncoding{.id = plan_.id,
+                                                      .is_vw = columns_.format == DataFormat::kVw,
+                                                      .group = plan_.group,
+                                                      .time = plan_.time});
     auto ids = std::make_shared<IdList>();
     const bool hashes = options_.hash_features > 0;
     for (std::size_t i = 0; i < places.size(); ++i) {
@@ -421,7 +428,7 @@ TablePlan::TablePlan(const TableParts& parts, const DataOptions& options) {
 std::vector<Index> TablePlan::columns_in(const TableLayout& layout) const {
   std::vector<std::string> names = inputs;
   names.insert(names.end(), targets.begin(), targets.end());
-  for (const std::string& name : {weight, id}) {
+  for (const std::string& name : {weight, group, time, id}) {
     if (!name.empty()) names.push_back(name);
   }
   return places_of(names, layout);

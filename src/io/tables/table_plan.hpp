@@ -25,7 +25,8 @@ struct TablePlan {
   /// Reads the whole table, unless the options have a model whose encoding serves as it is.
   TablePlan(const TableParts& parts, const DataOptions& options);
 
-  /// Where the columns lie in a part: those of the encoding, the targets, any weight and any id.
+  /// Where the columns lie in a part: those of the encoding, the targets, and any weight, group,
+  /// time and id.
   std::vector<Index> columns_in(const TableLayout& layout) const;
 
   TableHints hints;
@@ -36,6 +37,8 @@ struct TablePlan {
   std::vector<std::string> inputs;  ///< [the encoding's columns]
   std::vector<std::string> targets;
   std::string weight;
+  std::string group;
+  std::string time;
   std::string id;
 
   std::vector<ColumnSummary> fields;

@@ -75,6 +75,7 @@ class TableReader::Piece {
   void append(const Cells& cells, const EncodedRows& encoded) {
     const Index targets = std::ssize(plan_.targets);
     const float* number = encoded.numbers.data();
+    append_keys(cells);
     for (Index row = 0; row < cells.rows(); ++row) {
       if (targets == 1) target_.add(cells.columns[plan_.inputs.size()][row], cells.lines[row]);
       for (Index k = 0; targets > 1 && k < targets; ++k) targets_.add(rows(), k, *number++);
@@ -101,10 +102,34 @@ class TableReader::Piece {
       contents.labels->source.headings = id_list_of(plan_.targets);
     }
     if (!plan_.weight.empty()) contents.weights = {layout_.file, weights_.take()};
+    contents.groups = std::move(groups_);
+    contents.times = std::move(times_);
     return contents;
   }
 
  private:
+  void append_keys(const Cells& cells) {
+    std::size_t column =
+        plan_.inputs.size() + plan_.targets.size() + (plan_.weight.empty() ? 0 : 1);
+    for (Index row = 0; !plan_.group.empty() && row < cells.rows(); ++row) {
+      const std::string_view cell = cells.columns[column][row];
+      groups_.push_back(means_missing(cell) ? kNoGroup : key_of(0, category_in(cell)));
+    }
+    column += plan_.group.empty() ? 0 : 1;
+    for (Index row = 0; !plan_.time.empty() && row < cells.rows(); ++row) {
+      const std::string_view cell = cells.columns[column][row];
+      std::optional<double> time = means_missing(cell) ? NAN : number_in(cell);
+      if (!time) time = time_in(cell);
+      if (!time) {
+        layout_.refuse_at(
+            cells.lines[row],
+            "the --time column {} has {}. Write a number, or a date such as 2024-12-31 23:59.",
+            shown_name(plan_.time), shown_name(cell));
+      }
+      times_.push_back(*time);
+    }
+  }
+
   const TablePlan& plan_;
   const TableLayout& layout_;
   GrowingArray<Index> offsets_;
@@ -113,6 +138,8 @@ class TableReader::Piece {
   TextColumn target_;
   Coordinates targets_;
   GrowingArray<long double> weights_;
+  std::vector<std::uint64_t> groups_;
+  std::vector<double> times_;
 };
 
 TableReader::TableReader(TableParts parts, const DataOptions& options)

@@ -1,0 +1,166 @@
+// The stages of Trainer::fit() around a single fit: the search, the review and the refit.
+
+#include <fmt/format.h>
+#include <cmath>
+
+#include "api/trainer_state.hpp"
+#include "base/errors.hpp"
+#include "base/stopwatch.hpp"
+#include "explain/review.hpp"
+#include "fit/search.hpp"
+
+namespace sparsetrain {
+
+History Trainer::State::fit_in_stages(std::unique_ptr<State>& state, const Dataset& data,
+                                      const FitOptions& options) {
+  if ((options.tune > 0 || options.refit) &&
+      (!validates(options, data.rows()) ||
+       !(options.monitor.empty() || options.monitor.starts_with("val_")))) {
+    refuse(
+        "{} goes by the scores of validation. Give a --validation-split above 0, and no "
+        "--monitor of the training rows.",
+        options.refit ? "--refit" : "--tune");
+  }
+  FitOptions used = options;
+  History history =
+      options.tune > 0 ? tune(state, data, used) : state->fit(data, options, std::nullopt);
+  if (history.interrupted) return history;
+  if (options.review) history.review = state->review(data, used);
+  if (options.refit && history.best_step > 0) refit(state, data, used, history);
+  return history;
+}
+
+History Trainer::State::tune(std::unique_ptr<State>& best, const Dataset& data,
+                             FitOptions& options) {
+  const Stopwatch clock;
+  double limit = options.tune;
+  bool was_stopped = false;
+  AllOptions given{best->options_, options};
+  given.fit.checkpoint_beside.clear();
+  given.fit.on_epoch = nullptr;
+  given.fit.on_validation = nullptr;
+  given.fit.should_interrupt = [&] {
+    was_stopped = was_stopped || (options.should_interrupt && options.should_interrupt());
+    return was_stopped || clock.seconds() > limit;
+  };
+  ProcessGroup* const group = best->group_;
+  const auto in_any_process = [group](bool here) {
+    return group == nullptr ? here : std::ranges::max(group->all_gather_values(int{here})) != 0;
+  };
+
+  History history = best->fit(data, given.fit, std::nullopt);
+  const Monitor monitor = Monitor::named(history.plan.monitor);
+  const auto score_of = [&](const History& trial) {
+    const std::optional<Scores> scores = trial.best_scores();
+    return scores && !trial.interrupted ? monitor.value(*scores) : NAN;
+  };
+  std::vector<Trial> trials;
+  const auto note = [&](Trial trial) {
+    // A refit takes about as long as its trial.
+    if (trial.is_best && options.refit) limit = options.tune - trial.seconds;
+    if (options.on_trial) options.on_trial(trial);
+    trials.push_back(std::move(trial));
+  };
+  if (history.interrupted) {
+    if (in_any_process(was_stopped))
+      fail("--tune was stopped before its first trial ended, so there is no model.");
+    best->end_fit();
+    history.interrupted = false;
+    history.plan.warnings.push_back(
+        fmt::format("--tune {} ran out before the first fit had ended, so the model is less good "
+                    "than one without it. Give more seconds.",
+                    options.tune));
+    return history;
+  }
+  note({history.plan.chosen, score_of(history), clock.seconds(), true});
+
+  Search search(given, best->choices_, Metrics::badness(monitor.score, score_of(history)));
+  given.fit.tune = 0;
+  given.fit.on_start = nullptr;
+  while (const std::optional<Settings> flags = search.propose()) {
+    // A trial that has no time to end would only pass the limit while it starts.
+    if (in_any_process(was_stopped || clock.seconds() + trials.front().seconds / 2 > limit)) break;
+    best->release_engine();
+    const Stopwatch trial_clock;
+    AllOptions tried = given;
+    set_open_options(tried, *flags);
+    std::unique_ptr<State> state;
+    History outcome{.interrupted = true};
+    try {
+      run_collectively(group, [&] {
+        state = std::make_unique<State>(best->schema_, tried.trainer);
+        outcome = state->fit(data, tried.fit, std::nullopt);
+      });
+      if (outcome.interrupted) break;
+    } catch (const FitError&) {    // NOLINT(bugprone-empty-catch): it diverged, and scores NaN.
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): so does a network too large.
+    }
+    const double score = score_of(outcome);
+    const bool is_best = search.report(Metrics::badness(monitor.score, score));
+    note({as_flags(*flags), score, trial_clock.seconds(), is_best});
+    if (!is_best) continue;
+    best = std::move(state);
+    history = std::move(outcome);
+    history.plan.chosen = trials.back().flags;
+    options.patience = tried.fit.patience;
+  }
+  if (in_any_process(was_stopped))
+    history.plan.warnings.emplace_back(
+        "--tune was stopped early, and keeps its best trial so far.");
+  history.trials = std::move(trials);
+  return history;
+}
+
+std::optional<Review> Trainer::State::review(const Dataset& data, const FitOptions& options) const {
+  const FitSetup setup(data, {options_, options}, start_, {choices_, false});
+  const FitRows& rows = setup.task().rows;
+  std::optional<Review> found;
+  gather({&weights()}, [&](const Sources& whole) {
+    found = review_rows(network(), *whole[0], rows.validation ? *rows.validation : *rows.training);
+  });
+  return found;
+}
+
+void Trainer::State::refit(std::unique_ptr<State>& state, const Dataset& data,
+                           const FitOptions& options, History& history) {
+  AllOptions all{state->options_,
+                 {.epochs = options.epochs,
+                  .batch_size = options.batch_size,
+                  .shuffle = options.shuffle,
+                  .validation_split = 0,
+                  .on_progress = options.on_progress,
+                  .class_weights = options.class_weights,
+                  .balance_classes = options.balance_classes,
+                  .should_interrupt = options.should_interrupt}};
+  Settings choices = state->choices_;
+  choices.erase("--split");
+  set_open_options(all, choices);
+  const auto batches_of = [&](Index rows) {
+    return static_cast<double>(divide_up(rows, options.batch_size));
+  };
+  Replay replay{std::llround(static_cast<double>(history.best_step) * batches_of(data.rows()) /
+                             batches_of(history.plan.training_rows))};
+  if (all.trainer.optimizer.schedule == Schedule::kPlateau) {
+    all.trainer.optimizer.schedule = Schedule::kConstant;
+    for (const Epoch& epoch : history.epochs) replay.rates.push_back(epoch.lr);
+  }
+  state->release_engine();
+  auto second = std::make_unique<State>(state->schema_, all.trainer);
+  std::string failure;
+  try {
+    if (second->fit(data, all.fit, std::move(replay)).interrupted) failure = "it was stopped.";
+  } catch (const FitError& error) {
+    failure = error.what();
+  }
+  if (!failure.empty()) {
+    history.plan.warnings.push_back(
+        "The model is the one from before --refit, which did not end: " + failure);
+    return;
+  }
+  second->automatic_checkpoint_ = state->automatic_checkpoint_;
+  second->start_.network.encoding.sketch = state->network().encoding.sketch;
+  state = std::move(second);
+  history.refit_epochs = history.best_epoch;
+}
+
+}  // namespace sparsetrain

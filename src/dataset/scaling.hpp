@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+
+#include "dataset/row_source.hpp"
+#include "encoding/units.hpp"
+
+// Brings columns that are far from unit scale near it. Nothing is subtracted, so zeros stay zeros.
+
+namespace sparsetrain {
+
+/// Sums over the non-zeros of each column of the features, in the rows in use.
+struct ColumnSums {
+  struct Column {
+    Index count = 0;
+    double squares = 0;
+  };
+
+  ColumnSums(const RowSource& source, Index width);
+
+  Index rows;
+  Array<Column> columns;
+};
+
+/// Keeps the `known` units of the features before `first_new`, in which `features` are counted.
+Units choose_feature_units(const ColumnSums& features, Units known, Index first_new);
+
+/// From the spread of each of a regression's targets.
+Units choose_target_units(const RowSource& source, Index outputs);
+
+/// It shares all but the values with `matrix`.
+std::shared_ptr<const SparseMatrix> in_units(std::shared_ptr<const SparseMatrix> matrix,
+                                             const Units& units);
+
+}  // namespace sparsetrain

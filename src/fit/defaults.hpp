@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+
+#include "distributed/agreement.hpp"
+#include "model/network.hpp"
+#include "sparsetrain/option_table.hpp"
+
+// The options that a fit chooses from its data, as flags. docs/quality.md gives the rules.
+
+namespace sparsetrain {
+
+inline constexpr int kLeastPatience = 3;
+
+struct DataShape {
+  Index rows = 0;
+  double row_squares = 1;  ///< the mean of a row's squared length, in the features' units
+};
+
+/// False once the options say anything of the optimizer or the penalty: the rest are then Keras's.
+bool leaves_optimizer_open(const AllOptions& given);
+
+/// The learning rate, its schedule and the L2 penalty, as far as they are not given.
+Settings choose_optimizer(const AllOptions& given, const Network& network, const DataShape& shape);
+
+Settings choose_penalty(const AllOptions& given, const Network& network, const DataShape& shape);
+
+/// For validations that are --validate-every steps apart, unless it is given.
+Settings choose_patience(const AllOptions& given, Index rows);
+
+/// Such as "--lr 0.003 --schedule plateau", in the order of the table of options.
+std::string as_flags(const Settings& options);
+
+/// To two significant digits.
+std::string rounded_text(double number);
+
+}  // namespace sparsetrain

@@ -1,0 +1,155 @@
+#include "fit/fit_setup.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <cmath>
+
+#include "base/errors.hpp"
+#include "dataset/replay.hpp"
+
+namespace sparsetrain {
+namespace {
+
+bool have_same_units(const Encoding& a, const Encoding& b) {
+  return a.feature_units == b.feature_units && a.target_units == b.target_units;
+}
+
+bool is_recommender(const EncodedData& rows) {
+  return rows.targets_are_features() && rows.model().schema.task == Task::kMultilabel;
+}
+
+DataShape shape_of(const ColumnSums& features, const Units& counted_in, const Units& units) {
+  double squares = 0;
+  for (Index i = 0; i < features.columns.size(); ++i) {
+    if (features.columns[i].count > 0)
+      squares += std::ldexp(features.columns[i].squares,
+                            2 * (counted_in.exponent_of(i) - units.exponent_of(i)));
+  }
+  return {features.rows, squares / static_cast<double>(features.rows)};
+}
+
+}  // namespace
+
+FitSetup::FitSetup(const Dataset& data, AllOptions given, const StartingPoint& start,
+                   const Inherited& inherited)
+    : options_(std::move(given)),
+      choices_(inherited.choices),
+      network_(start.network),
+      data_(settle(data, start, inherited), options_.fit, options_.trainer.seed),
+      task_(data_.rows(), options_.fit, network_, options_.trainer.optimizer) {}
+
+EncodedData FitSetup::settle(const Dataset& data, const StartingPoint& start,
+                             const Inherited& inherited) {
+  Encoding& encoding = network_.encoding;
+  // A fit that failed to start may have left units for weights that are still fresh.
+  std::erase_if(encoding.feature_units.columns,
+                [&](Index feature) { return feature >= start.trained_features; });
+  encoding.feature_units.exponents.resize(encoding.feature_units.columns.size());
+  if (start.is_fresh()) encoding.feature_units = encoding.target_units = {};
+  const Network* earlier = inherited.network;
+  if (earlier != nullptr && earlier->features == network_.features &&
+      earlier->task == network_.task) {
+    encoding.feature_units = earlier->encoding.feature_units;
+    encoding.target_units = earlier->encoding.target_units;
+  }
+  EncodedData rows(data, network_.input(), true);
+  std::optional<ColumnSums> sums;
+  const auto features = [&]() -> const ColumnSums& {
+    return sums ? *sums : sums.emplace(*rows.rows(), network_.features);
+  };
+  const Encoding& counted_in = encoding_of(rows.model().schema);
+
+  if (earlier == nullptr && options_.trainer.network.scale == Scale::kAuto &&
+      !rows.targets_are_features()) {
+    if (start.trained_features < network_.features && !network_.normalize_rows) {
+      encoding.feature_units =
+          choose_feature_units(features(), encoding.feature_units, start.trained_features);
+    }
+    if (start.is_fresh() && network_.task == Task::kRegression)
+      encoding.target_units = choose_target_units(*rows.rows(), network_.outputs());
+  }
+  if (inherited.chooses_more)
+    choose(rows, start,
+           [&] { return shape_of(features(), counted_in.feature_units, encoding.feature_units); });
+  if (is_recommender(rows))
+    choices_.erase("--split");  // Its histories were split in every release.
+  set_open_options(options_, choices_);
+  set_open_options(options_, {{"--schedule", "constant"}, {"--l2", "0"}, {"--penalize", "all"}});
+  return have_same_units(encoding, counted_in) ? rows : EncodedData(data, network_.input(), true);
+}
+
+// A penalty would make a model forget the rows that it is not shown again.
+void FitSetup::choose(const EncodedData& rows, const StartingPoint& start,
+                      const std::function<DataShape()>& shape) {
+  const ObjectiveOptions& objective = options_.trainer.objective;
+  const bool ranks_items = is_recommender(rows) || objective.sampled_softmax > 0 ||
+                           options_.fit.split == Split::kHistory;
+  const auto starts_anew = [&] {
+    return start.is_fresh() ||
+           (start.may_shrink && shrink_for(network_.encoding.sketch, sketch_of(rows)) > 0);
+  };
+  if (options_.fit.tune > 0 || (!ranks_items && leaves_optimizer_open(options_) && starts_anew())) {
+    choices_.merge(choose_optimizer(options_, network_, shape()));
+  } else if (objective.penalize == Penalize::kScaled && !objective.l2) {
+    choices_.merge(choose_penalty(options_, network_, shape()));
+  }
+  choices_.merge(choose_patience(options_, rows.info().rows));
+}
+
+void FitSetup::describe(FitPlan& plan) const {
+  data_.describe(plan);
+  const Units& features = network_.encoding.feature_units;
+  std::vector<std::string> scaled;
+  if (!features.are_ones())
+    scaled.push_back(features.common != 0 ? "the features"
+                                          : with_count(std::ssize(features.columns), "feature"));
+  if (!network_.encoding.target_units.are_ones())
+    scaled.emplace_back(network_.outputs() == 1 ? "the target" : "the targets");
+  if (!scaled.empty()) {
+    plan.treatment.push_back(
+        fmt::format("Training brings {} near unit scale. The model takes and gives your own units.",
+                    fmt::join(scaled, " and ")));
+  }
+  if (plan.split == Split::kGroup)
+    plan.treatment.emplace_back("Validation holds out whole groups.");
+  if (plan.split == Split::kTime) {
+    plan.treatment.push_back(
+        fmt::format("Validation holds out the latest rows.{}",
+                    options_.fit.refit ? "" : " With --refit the model learns from them too."));
+  }
+  std::ranges::copy(plan.treatment, std::back_inserter(plan.notes));
+}
+
+bool FitSetup::follows(const FitRecord& record) const {
+  return choices_ == record.choices && have_same_units(network_.encoding, record.network.encoding);
+}
+
+const ColumnSums& FitSetup::training_sums() {
+  return training_sums_ ? *training_sums_
+                        : training_sums_.emplace(*task_.rows.training, network_.features);
+}
+
+std::vector<bool> FitSetup::trained_features() {
+  const ColumnSums& sums = training_sums();
+  std::vector<bool> trained(network_.features);
+  for (Index i = 0; i < network_.features; ++i) trained[i] = sums.columns[i].count > 0;
+  return trained;
+}
+
+std::vector<float> FitSetup::penalty_scales() {
+  const ColumnSums& sums = training_sums();
+  const auto scale_of = [&](Index count) {
+    const double share = static_cast<double>(count) / static_cast<double>(sums.rows);
+    return static_cast<float>(
+        -1 / std::expm1(static_cast<double>(task_.rows.sample.batch_size) * std::log1p(-share)));
+  };
+  std::vector<float> scales(network_.features, scale_of(1));
+  for (Index i = 0; i < network_.features; ++i) {
+    if (sums.columns[i].count > 1) scales[i] = scale_of(sums.columns[i].count);
+  }
+  training_sums_.reset();
+  return scales;
+}
+
+}  // namespace sparsetrain
