@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <chrono>
 #include <deque>
-#include <limits>
 #include <optional>
 
 #include "sparsetrain/errors.hpp"
@@ -245,7 +244,7 @@ py::tuple fit(st::Trainer& trainer, const Rows& rows, const py::dict& options,
     });
   };
   st::FitOptions all = all_options(options).fit;
-  all.patience = std::numeric_limits<int>::max();
+
   all.on_start = [&](const st::FitPlan& plan) { monitor = plan.monitor; };
   all.on_epoch = on_epoch;
   all.should_stop = [&] { return stops; };
@@ -255,13 +254,20 @@ py::tuple fit(st::Trainer& trainer, const Rows& rows, const py::dict& options,
     const py::gil_scoped_release release;
     history = trainer.fit(rows.dataset(), all);
     if (!history.epochs.empty()) trainer.end_fit();
+    monitor = history.plan.monitor;
+    if (all.tune > 0) std::ranges::for_each(history.epochs, on_epoch);
   } catch (const st::FitError& error) {
     if (error.history().best_epoch == 0) throw;
     return py::make_tuple(printable_list(error.history().plan.warnings),
-                          py::handle(PyExc_RuntimeError)(st::printable(error.what())));
+                          py::handle(PyExc_RuntimeError)(st::printable(error.what())),
+                          error.history().plan.chosen);
+  } catch (const st::Error&) {
+    interruption.raise_if_any();
+    throw;
   }
   if (history.epochs.empty()) interruption.raise_if_any();
-  return py::make_tuple(printable_list(history.plan.warnings), interruption.exception());
+  return py::make_tuple(printable_list(history.plan.warnings), interruption.exception(),
+                        history.plan.chosen);
 }
 
 double update(st::Trainer& trainer, const Rows& rows, st::Index batch_size) {

@@ -37,7 +37,7 @@ History fit_aloud(Trainer& trainer, const Dataset& data, const TrainFlags& flags
   fit.on_progress = [&](const Progress& progress) { console.show(progress); };
   fit.on_validation = [&](const Validation& done) { console.say(validation_line(done)); };
   fit.on_epoch = [&](const Epoch& epoch) { console.say(epoch_line(epoch, flags, plan)); };
-  fit.on_trial = [&](const Trial& trial) { console.say(trial_line(++trials, trial, plan)); };
+  fit.on_trial = [&](const Trial& trial) { console.say(trial_line(++trials, trial)); };
   fit.on_warning = [&](const std::string& warning) { console.warn(warning); };
   fit.should_interrupt = [] { return stop_signal() != 0; };
   return trainer.fit(data, fit);

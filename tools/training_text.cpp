@@ -67,8 +67,9 @@ std::string task_text(const Schema& schema, Loss loss) {
 std::string layers_text(const NetworkOptions& network) {
   std::string layers = "linear";
   if (!network.hidden.empty()) {
-    const std::vector<float> dropout =
-        network.layer_dropout.empty() ? std::vector{network.dropout} : network.layer_dropout;
+    const std::vector<float> dropout = network.layer_dropout.empty()
+                                           ? std::vector{network.dropout.value_or(kDefaultDropout)}
+                                           : network.layer_dropout;
     layers = fmt::format("hidden {}, {}, dropout {}", fmt::join(network.hidden, ","),
                          name_of(network.activation, kActivationNames), fmt::join(dropout, ","));
     if (network.norm != Norm::kNone) {
@@ -83,7 +84,7 @@ std::string layers_text(const NetworkOptions& network) {
 std::vector<std::string> plan_lines(const TrainFlags& flags, const Dataset& data,
                                     const Schema& schema, const FitPlan& plan) {
   const TrainerOptions& options = flags.trainer;
-  std::vector lines{task_line(data, schema, plan), network_line(options.network, plan)};
+  std::vector lines{task_line(data, schema, plan), network_line(plan.network, plan)};
   if (plan.added_features > 0 || plan.added_outputs > 0) {
     lines.push_back(
         fmt::format("Added {} and {} to those of {}", counted(plan.added_features, "feature"),
@@ -137,8 +138,8 @@ std::string ending_line(const History& history) {
                      history.plan.monitor);
 }
 
-std::string trial_line(Index number, const Trial& trial, const FitPlan& plan) {
-  return fmt::format("trial {}  {} {}{}  {:.1f} s  {}", number, plan.monitor,
+std::string trial_line(Index number, const Trial& trial) {
+  return fmt::format("trial {}  {} {}{}  {:.1f} s  {}", number, trial.monitor,
                      significant(trial.score), trial.is_best ? " *" : "  ", trial.seconds,
                      trial.flags);
 }

@@ -53,7 +53,10 @@ struct FitPlan {
 
   /// The flags that stand for what it chose from the data. Empty if it chose nothing.
   std::string chosen{};
-  OptimizerOptions optimizer{};  ///< with those choices
+  // With those choices.
+  NetworkOptions network{};
+  OptimizerOptions optimizer{};
+
   Split split = Split::kRandom;  ///< of the rows that it holds out, if it does
 
   /// The scores of a model that ignores the features: on the validation rows or, with none, on the
@@ -88,8 +91,9 @@ struct Progress {
 
 /// One of the fits that FitOptions::tune makes.
 struct Trial {
-  std::string flags{};  ///< what it adds to the given options
-  double score = 0;     ///< the best of FitPlan::monitor; NaN if it diverged
+  std::string flags{};    ///< what it adds to the given options
+  std::string monitor{};  ///< by which all trials are compared
+  double score = 0;       ///< NaN if it diverged, or did not fit memory
   double seconds = 0;
   bool is_best = false;  ///< so far
 };
@@ -144,6 +148,10 @@ struct FitOptions {
 
   /// For a checkpoint that could not be written, after which the fit goes on.
   std::function<void(const std::string&)> on_warning{};
+
+  /// If not 0, the share of itself by which `monitor` must improve, for `patience` and for the
+  /// plateau schedule. That otherwise asks for 0.0001, as in Keras.
+  double min_gain = 0;
 
   bool weigh_validation = true;  ///< Class weights count in the validation loss too.
 

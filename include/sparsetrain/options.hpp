@@ -15,10 +15,14 @@ namespace sparsetrain {
 /// Whether features and a regression's targets that are far from unit scale are scaled inside.
 enum class Scale { kAuto, kNone };
 
+inline constexpr float kDefaultDropout = 0.3F;
+
 struct NetworkOptions {
   std::vector<Index> hidden{256};  ///< Empty for a linear model.
   Activation activation = Activation::kRelu;
-  float dropout = 0.3F;  ///< after each hidden layer
+  /// After each hidden layer. If empty: kDefaultDropout, unless a fit chooses it with the
+  /// optimizer.
+  std::optional<float> dropout{};
 
   /// A model or bare weights to start from, or a checkpoint, which brings its optimizer's state.
   std::filesystem::path init{};

@@ -40,12 +40,15 @@ if TYPE_CHECKING:
 _MOST_ROWS_A_CALL = 8192
 _MOST_SCORES_A_CALL = 2**24
 
+_STILL_IMPROVING = "The fit was still improving"  # as the library's warning starts
+
 _TURNS_TO_TRAIN = Locks(fork_waits=False)
 
 
 class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
     n_features_in_: int
     n_outputs_: int
+    chosen_: str
     n_iter_: int
     loss_: float
     loss_curve_: list[float]
@@ -97,7 +100,7 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
             raise ending
         warn_of(notes)
         if not has_converged:
-            message = f"The fit was still improving after max_iter={self.max_iter} epochs."
+            message = f"{_STILL_IMPROVING} after max_iter={self.max_iter} epochs."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
@@ -105,39 +108,42 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
         self, X: Matrix, y: Matrix, sample_weight: ArrayLike | None
     ) -> tuple[list[str], BaseException | None, bool]:
         """Returns warnings, what cut the fit short if anything did, and whether it converged."""
-        fit_options = self._fit_options()
         goes_on = self.warm_start and self.__sklearn_is_fitted__()
         examples = self._examples(X, y, sample_weight, None, goes_on)
         start = self._weights
-        if len(examples) <= self._rows_a_batch() and self._sums_over_rows():
+        used = self._settled(len(examples))
+        fit_options = used._fit_options()
+        if len(examples) <= used._rows_a_batch() and used._sums_over_rows():
             # Every step then sees all rows. Their order, and whether one is repeated or
             # weighted, could show only in the rounding, which training would amplify.
             examples = examples.checked(start).merged()
-        batch_weight = float(min(len(examples), self._rows_a_batch()))
+        batch_weight = float(min(len(examples), used._rows_a_batch()))
         if examples.weights is not None:
             batch_weight *= examples.weights.mean()
             examples = replace(examples, weights=examples.weights / examples.weights.mean())
 
         seed = self._seed + len(self.loss_curve_)  # A warm start shuffles anew.
-        options = self._trainer_options(start.schema.task, seed, self._l2_per_alpha(batch_weight))
+        options = used._trainer_options(start.schema.task, seed, self._l2_per_alpha(batch_weight))
         trainer = new_trainer(start.schema, options, start.file())
         self.n_iter_, self.loss_curve_ = 0, [*self.loss_curve_]
-        self.validation_scores_ = [] if self.early_stopping else None
+        self.validation_scores_ = [] if used.early_stopping else None
         watch = _Convergence(self.tol, self.n_iter_no_change)
 
         def after_epoch(loss: float, validation_score: float | None) -> bool:
             self._note_epoch(loss, validation_score)
-            return watch.ends_with(-loss if validation_score is None else validation_score)
+            has_ended = watch.ends_with(-loss if validation_score is None else validation_score)
+            return has_ended and not used._library_stops()
 
-        notes, ending = trainer.fit(examples.view(start), fit_options, after_epoch)
+        notes, ending, self.chosen_ = trainer.fit(examples.view(start), fit_options, after_epoch)
         self._weights = Weights(start.schema, trainer.file(False), b"", start.already_hashed)
         self._rows_an_update = None
-        return notes, ending, watch.has_ended()
+        others = [note for note in notes if not note.startswith(_STILL_IMPROVING)]
+        return others, ending, others == notes if used._library_stops() else watch.has_ended()
 
     def _partial_fit(
         self, X: Matrix, y: Matrix, sample_weight: ArrayLike | None, classes: ArrayLike | None
     ) -> None:
-        if self.early_stopping:
+        if self._settled(None).early_stopping:
             raise ValueError("partial_fit holds out no rows. Set early_stopping=False.")
         with self._draft() as draft:
             notes = draft._update(X, y, sample_weight, classes)
@@ -148,13 +154,14 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
     ) -> list[str]:
         examples = self._examples(X, y, sample_weight, classes, self.__sklearn_is_fitted__())
         weights = self._weights
-        batch = min(len(examples), self._rows_a_batch())
+        used = self._settled(None)
+        batch = min(len(examples), used._rows_a_batch())
         if self.shuffle and len(examples) > batch:
             generator = np.random.default_rng([self._seed, len(self.loss_curve_)])
             examples = examples.checked(weights).take(generator.permutation(len(examples)))
         self._rows_an_update = self._rows_an_update or batch
         l2_per_alpha = self._l2_per_alpha(self._rows_an_update)
-        options = self._trainer_options(weights.schema.task, self._seed, l2_per_alpha)
+        options = used._trainer_options(weights.schema.task, self._seed, l2_per_alpha)
         loss, notes = weights.update(options, examples.view(weights), batch)
         self._note_epoch(loss, None)
         return notes
@@ -166,11 +173,6 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
             draft = self._snapshot()
             yield draft
             self.__dict__ = vars(draft).copy()
-
-    def _snapshot(self) -> "Self":
-        snapshot = object.__new__(type(self))
-        snapshot.__dict__ = vars(self).copy()
-        return snapshot
 
     def _examples(
         self,

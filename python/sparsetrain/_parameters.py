@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Integral, Real
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from sklearn.utils import check_random_state, check_scalar
@@ -16,6 +16,24 @@ from sklearn.utils import check_random_state, check_scalar
 from . import _core
 from ._weights import MEMORY_FILES, Options
 
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+Auto = Literal["auto"]
+
+# What "auto" stands for, once the user has taken the optimizer in hand.
+_SCIKIT_LEARNS = {
+    "alpha": 0.0,
+    "batch_size": 200,
+    "learning_rate": "constant",
+    "learning_rate_init": 0.001,
+    "early_stopping": False,
+    "dropout": 0.0,
+}
+_OF_THE_OPTIMIZER = (
+    *("solver", "alpha", "learning_rate", "learning_rate_init", "beta_1", "beta_2", "epsilon"),
+    *("weight_decay", "clip_norm", "warm_start"),
+)
 _KINDS = ("categorical", "numeric", "lists", "text", "ignore")
 _COUNTS = ("min_count", "hash_features")
 _NAMES_OF_FLAGS = (
@@ -57,6 +75,10 @@ def rewording_errors() -> Iterator[None]:
         raise
 
 
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
 def _listed(value: Any, name: str, kind: type, least: int) -> str:
     values = list(value) if np.iterable(value) else [value]
     return ",".join(
@@ -66,14 +88,14 @@ def _listed(value: Any, name: str, kind: type, least: int) -> str:
 
 @dataclass(repr=False, eq=False)
 class Parameters:
-    hidden_layer_sizes: int | Sequence[int] = (100,)
+    hidden_layer_sizes: int | Sequence[int] = (256,)
     activation: str = "relu"
     _: KW_ONLY
     solver: str = "adam"
-    alpha: float = 0.0
-    batch_size: int | Literal["auto"] = "auto"
-    learning_rate: str = "constant"
-    learning_rate_init: float = 0.001
+    alpha: float | Auto = "auto"
+    batch_size: int | Auto = "auto"
+    learning_rate: str = "auto"
+    learning_rate_init: float | Auto = "auto"
     max_iter: int = 200
     shuffle: bool = True
     random_state: int | np.random.RandomState | None = None
@@ -82,7 +104,7 @@ class Parameters:
     warm_start: bool = False
     momentum: float = 0.9
     nesterovs_momentum: bool = True
-    early_stopping: bool = False
+    early_stopping: bool | Auto = "auto"
     validation_fraction: float = 0.1
     beta_1: float = 0.9
     beta_2: float = 0.999
@@ -90,11 +112,14 @@ class Parameters:
     n_iter_no_change: int = 10
     loss: str = ""
 
-    dropout: float | Sequence[float] = 0.0
+    dropout: float | Sequence[float] | Auto = "auto"
     input_dropout: float = 0.0
     norm: str = "none"
     normalize_rows: bool = False
-    initializer: str = "glorot_uniform"
+    initializer: str = "auto"
+    scale: str = "auto"
+    tune: float = 0
+    refit: bool = False
     weight_decay: float | None = None
     clip_norm: float = 0.0
     sampled_softmax: int = 0
@@ -103,7 +128,7 @@ class Parameters:
     precision: str = "fp32"
     n_jobs: int | None = None
 
-    encode: bool | Literal["auto"] = "auto"
+    encode: bool | Auto = "auto"
     categorical: Sequence[str] | None = None
     numeric: Sequence[str] | None = None
     lists: Sequence[str] | None = None
@@ -114,9 +139,34 @@ class Parameters:
 
     _LOSSES: ClassVar[dict[str, str]]  # the library's names for them
 
+    def _snapshot(self) -> "Self":
+        snapshot = object.__new__(type(self))
+        snapshot.__dict__ = vars(self).copy()
+        return snapshot
+
+    def _are_default(self, *names: str) -> bool:
+        return all(np.array_equal(getattr(self, name), getattr(Parameters, name)) for name in names)
+
+    def _settled(self, rows: int | None) -> "Self":
+        """A copy in which "auto" is left only where the library chooses. Updates have no `rows`."""
+        settled = self._snapshot()
+        choices: dict[str, Any] = dict(_SCIKIT_LEARNS)
+        if rows is not None and (self.tune or self._are_default(*_OF_THE_OPTIMIZER)):
+            # A tenth of a few rows would say nothing, and be missed.
+            are_few = rows <= 128 and not (self.tune or self.refit)
+            choices = {"batch_size": 128, "early_stopping": not are_few}
+            choices |= {"dropout": 0.0} if are_few else {}
+        vars(settled).update(
+            {name: value for name, value in choices.items() if _is_auto(vars(self)[name])}
+        )
+        return settled
+
+    def _library_stops(self) -> bool:
+        """Whether the library ends the fit, in step with its schedule, and not `tol`."""
+        is_open = _is_auto(self.learning_rate) and self._are_default("tol", "n_iter_no_change")
+        return bool(self.early_stopping and (is_open or self.tune))
+
     def _rows_a_batch(self) -> int:
-        if self.batch_size == "auto":
-            return 200
         return int(check_scalar(self.batch_size, "batch_size", Integral, min_val=1))
 
     def _column_options(self) -> Options:
@@ -154,16 +204,17 @@ class Parameters:
         return "softmax" if (loss, task) == ("sigmoid", "multiclass") else loss
 
     def _library_schedule(self) -> str:
-        known = ["constant", "adaptive", "cosine"]
+        known = ["auto", "constant", "adaptive", "cosine"]
         if self.learning_rate not in known:
             raise ValueError(f"learning_rate must be one of {known}, not {self.learning_rate!r}.")
         return "plateau" if self.learning_rate == "adaptive" else self.learning_rate
 
     def _trainer_options(self, task: str, seed: int, l2_per_alpha: float) -> Options:
-        if not math.isfinite(check_scalar(self.alpha, "alpha", Real, min_val=0)):
+        l2 = None if _is_auto(self.alpha) else check_scalar(self.alpha, "alpha", Real, min_val=0)
+        if not math.isfinite(l2 or 0):
             raise ValueError(f"alpha must be finite, not {self.alpha}.")
         for field in fields(Parameters):
-            if field.type is bool:
+            if field.type is bool or field.name == "early_stopping":
                 check_scalar(getattr(self, field.name), field.name, (bool, np.bool_))
         momentum = self.momentum if self.solver == "sgd" else 0
         return {
@@ -173,18 +224,26 @@ class Parameters:
                 self.hidden_layer_sizes, "hidden_layer_sizes", Integral, 1
             )
             or "none",
-            "dropout": _listed(self.dropout, "dropout", Real, 0) or 0,
+            "dropout": None
+            if _is_auto(self.dropout)
+            else _listed(self.dropout, "dropout", Real, 0) or 0,
             "activation": "sigmoid" if self.activation == "logistic" else self.activation,
             "batch_size": None,
             "max_iter": None,
             "validation_fraction": None,
             "learning_rate": self._library_schedule(),
-            "decay_factor": 0.2,  # scikit-learn's
+            "decay_factor": 0.2 if self.learning_rate == "adaptive" else None,  # scikit-learn's
+            "learning_rate_init": None
+            if _is_auto(self.learning_rate_init)
+            else self.learning_rate_init,
+            "epsilon": None
+            if _is_auto(self.learning_rate) and self._are_default("epsilon")
+            else self.epsilon,
             "loss": self._library_loss(task),
             "momentum": momentum,
             "nesterovs_momentum": self.nesterovs_momentum and momentum != 0,
             "random_state": seed,
-            "l2": self.alpha * l2_per_alpha,
+            "l2": None if l2 is None else l2 * l2_per_alpha,
         }
 
     def _fit_options(self) -> Options:
@@ -200,9 +259,12 @@ class Parameters:
             "no_shuffle": not self.shuffle,
             "validation_fraction": self.validation_fraction if self.early_stopping else 0,
             "monitor": "loss" if watches_loss else "",
+            "patience": None if self._library_stops() else 2**31 - 1,
+            "tune": self.tune,
+            "refit": self.refit,
         }
 
     def _sums_over_rows(self) -> bool:
         """Whether a row counts only through its share of the loss."""
-        drops = np.any(self.dropout) or self.input_dropout
+        drops = _is_auto(self.dropout) or np.any(self.dropout) or self.input_dropout
         return not (drops or self.norm == "batch" or self.early_stopping or self.sampled_softmax)

@@ -48,7 +48,7 @@ Fields fields_of(const Ignored& ignored) {
 }
 
 Fields fields_of(const Trial& trial) {
-  return {{"flags", trial.flags}, {"score", trial.score}, {"seconds", trial.seconds}};
+  return {{"flags", trial.flags}, {trial.monitor, trial.score}, {"seconds", trial.seconds}};
 }
 
 template <class Entry>

@@ -101,10 +101,10 @@ Trainer::State::Contents Trainer::State::checkpoint_of(const Sources& whole,
   };
 }
 
-void Trainer::State::write_checkpoint(const FitTask& task, CheckpointFile& file) {
+void Trainer::State::write_checkpoint(const FitSetup& setup, CheckpointFile& file) {
   file.name();
   if (file.is_automatic()) automatic_checkpoint_ = file.path();
-  if (is_first_rank(group_) && settings_.empty()) settings_ = settings(task);
+  if (is_first_rank(group_) && settings_.empty()) settings_ = settings(setup);
   gather(engine_state(),
          [&](const Sources& whole) { file.save(checkpoint_of(whole, file.is_automatic())); });
 }

@@ -34,7 +34,7 @@ History Trainer::State::fit(const Dataset& data, const FitOptions& options,
   const TrainingData& rows = setup->data();
   const FitTask& task = setup->task();
   require_agreement(group_, [&] {
-    Settings all = settings(task, training_for(*setup));
+    Settings all = settings(*setup, training_for(*setup));
     all.merge(option_texts(setup->options(), Option::Scope::kRanks));
     all["--no-checkpoint"] = fmt::to_string(options.checkpoint_beside.empty());
     all["checkpoint to resume"] = file.resumes() ? fingerprint_of(TensorFile(file.path())) : "";
@@ -46,7 +46,7 @@ History Trainer::State::fit(const Dataset& data, const FitOptions& options,
   start_.network.encoding.sketch = sketch;
   start(*setup, file);
 
-  FitPlan plan = make_plan(task, file);
+  FitPlan plan = make_plan(*setup, file);
   plan.shrink = shrink;
   setup->describe(plan);
   if (shrink > 0 && !options_.network.shrink && !options.validation_data) {
@@ -56,9 +56,9 @@ History Trainer::State::fit(const Dataset& data, const FitOptions& options,
   }
   if (options.on_start) options.on_start(plan);
   std::fill(profiles_.begin(), profiles_.end(), Profile{});
-  const auto write = [&] { write_checkpoint(task, file); };
+  const auto write = [&] { write_checkpoint(*setup, file); };
   FitOutcome outcome =
-      run(task, {file.is_wanted() ? write : std::function<void()>(), file.is_automatic()});
+      run(*setup, {file.is_wanted() ? write : std::function<void()>(), file.is_automatic()});
 
   History& history = outcome.history;
   std::ranges::move(history.plan.warnings, std::back_inserter(plan.warnings));
@@ -75,7 +75,8 @@ History Trainer::State::fit(const Dataset& data, const FitOptions& options,
   return history;
 }
 
-FitPlan Trainer::State::make_plan(const FitTask& task, const CheckpointFile& file) {
+FitPlan Trainer::State::make_plan(const FitSetup& setup, const CheckpointFile& file) {
+  const FitTask& task = setup.task();
   return {.parameters = static_cast<Index>(network().parameters()),
           .first_layer = first_layer_.path,
           .first_layer_reason = first_layer_.reason,
@@ -92,6 +93,7 @@ FitPlan Trainer::State::make_plan(const FitTask& task, const CheckpointFile& fil
           .warnings = hardware_warnings(task),
           .checkpoint = file.path(),
           .chosen = as_flags(choices_),
+          .network = setup.options().trainer.network,
           .optimizer = training_.optimizer,
           .baseline = baseline_scores(task, network(), training_.objective.label_smoothing,
                                       constant_outputs(network().input(), *task.rows.training))};
@@ -105,23 +107,23 @@ std::vector<std::string> Trainer::State::hardware_warnings(const FitTask& task) 
   return warnings;
 }
 
-Settings Trainer::State::settings(const FitTask& task, const TrainConfig& training) const {
+Settings Trainer::State::settings(const FitSetup& setup, const TrainConfig& training) const {
   TrainerOptions settled = options_;
   settled.optimizer = training.optimizer;
   settled.objective = training.objective;
-  Settings all = task.settings(network(), settled);
+  Settings all = setup.task().settings(setup.network(), settled);
   all[kInitSetting] = start_.init_fingerprint;
   return all;
 }
 
-FitOutcome Trainer::State::run(const FitTask& task, const Checkpointing& checkpointing) {
+FitOutcome Trainer::State::run(const FitSetup& setup, const Checkpointing& checkpointing) {
   updated_ = false;
   const auto note_ending = [&](bool interrupted) {
     interrupted_ = interrupted;
-    if (interrupted && settings_.empty()) settings_ = settings(task);
+    if (interrupted && settings_.empty()) settings_ = settings(setup);
   };
   try {
-    FitOutcome outcome = run_fit(*engine_, training_, task, fit_, checkpointing);
+    FitOutcome outcome = run_fit(*engine_, training_, setup.task(), fit_, checkpointing);
     note_ending(outcome.history.interrupted);
     return outcome;
   } catch (...) {

@@ -49,11 +49,6 @@ History Trainer::State::tune(std::unique_ptr<State>& best, const Dataset& data,
   };
 
   History history = best->fit(data, given.fit, std::nullopt);
-  const Monitor monitor = Monitor::named(history.plan.monitor);
-  const auto score_of = [&](const History& trial) {
-    const std::optional<Scores> scores = trial.best_scores();
-    return scores && !trial.interrupted ? monitor.value(*scores) : NAN;
-  };
   std::vector<Trial> trials;
   const auto note = [&](Trial trial) {
     // A refit takes about as long as its trial.
@@ -72,9 +67,9 @@ History Trainer::State::tune(std::unique_ptr<State>& best, const Dataset& data,
                     options.tune));
     return history;
   }
-  note({history.plan.chosen, score_of(history), clock.seconds(), true});
-
-  Search search(given, best->choices_, Metrics::badness(monitor.score, score_of(history)));
+  Search search(given, best->choices_, history);
+  const std::string monitor = search.monitor().name();
+  note({history.plan.chosen, monitor, search.score_of(history), clock.seconds(), true});
   given.fit.tune = 0;
   given.fit.on_start = nullptr;
   while (const std::optional<Settings> flags = search.propose()) {
@@ -95,14 +90,13 @@ History Trainer::State::tune(std::unique_ptr<State>& best, const Dataset& data,
     } catch (const FitError&) {    // NOLINT(bugprone-empty-catch): it diverged, and scores NaN.
     } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): so does a network too large.
     }
-    const double score = score_of(outcome);
-    const bool is_best = search.report(Metrics::badness(monitor.score, score));
-    note({as_flags(*flags), score, trial_clock.seconds(), is_best});
+    const double score = search.score_of(outcome);
+    const bool is_best = search.report(score);
+    note({as_flags(*flags), monitor, score, trial_clock.seconds(), is_best});
     if (!is_best) continue;
     best = std::move(state);
     history = std::move(outcome);
     history.plan.chosen = trials.back().flags;
-    options.patience = tried.fit.patience;
   }
   if (in_any_process(was_stopped))
     history.plan.warnings.emplace_back(

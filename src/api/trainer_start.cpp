@@ -45,6 +45,7 @@ TrainConfig Trainer::State::training_for(const FitSetup& setup) const {
 
 void Trainer::State::adopt(const FitSetup& setup) {
   choices_ = setup.choices();
+  start_.network.dropout = setup.network().dropout;
   start_.network.encoding.feature_units = setup.network().encoding.feature_units;
   start_.network.encoding.target_units = setup.network().encoding.target_units;
 }
@@ -64,7 +65,7 @@ void Trainer::State::start(FitSetup& setup, const CheckpointFile& file) {
     resume(setup, file.path());
   } else if (interrupted_) {
     require_same_fit("the interrupted fit", settings_, fit_.position,
-                     settings(task, training_for(setup)), task);
+                     settings(setup, training_for(setup)), task);
   } else {
     if (!engine_ && options_.network.initializer == Initializer::kAuto &&
         start_.trained_features < network().features) {
@@ -148,8 +149,7 @@ bool Trainer::State::can_resume(const FitRecord& record, const Dataset& data,
     const std::unique_ptr<FitSetup> earlier = setup_to_resume(record, data, given, usual);
     const FitSetup& setup = earlier ? *earlier : usual;
     return record.position.planned_end <= setup.task().most_steps() &&
-           differences(record.settings,
-                       settings(setup.task(), training_to_resume(record, setup).first))
+           differences(record.settings, settings(setup, training_to_resume(record, setup).first))
                .empty();
   } catch (const InputError&) {
     return false;  // Its choices do not go with these options.
@@ -161,7 +161,7 @@ void Trainer::State::resume(const FitSetup& setup, const std::filesystem::path& 
   const FitRecord& record = checkpoint->record();
   const FitTask& task = setup.task();
   const auto [training, choice] = training_to_resume(record, setup);
-  Settings now = settings(task, training);
+  Settings now = settings(setup, training);
   // A finished run may have saved its model over the file that it started from.
   const auto init = record.settings.find(kInitSetting);
   if (init != record.settings.end() && init->second != now.at(kInitSetting) &&

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dataset/replay.hpp"
 #include "engine/first_layer.hpp"
 #include "fit/checkpoint_file.hpp"
 #include "fit/fit_loop.hpp"
@@ -7,7 +8,6 @@
 #include "fit/gathering.hpp"
 #include "hardware/hardware.hpp"
 #include "sparsetrain/trainer.hpp"
-#include "dataset/replay.hpp"
 
 namespace sparsetrain {
 
@@ -52,8 +52,8 @@ class Trainer::State {
 
   void require_finished() const;
   const WeightSource& weights() const;
-  Settings settings(const FitTask& task, const TrainConfig& training) const;
-  Settings settings(const FitTask& task) const { return settings(task, training_); }
+  Settings settings(const FitSetup& setup, const TrainConfig& training) const;
+  Settings settings(const FitSetup& setup) const { return settings(setup, training_); }
 
   /// An engine that is running keeps its learning rate and its penalty.
   FitSetup::Inherited inheritance(bool chooses_more) const;
@@ -63,7 +63,7 @@ class Trainer::State {
   /// Returns the share.
   double shrink_once(const Sketch& today);
   void start(FitSetup& setup, const CheckpointFile& file);
-  FitOutcome run(const FitTask& task, const Checkpointing& checkpointing);
+  FitOutcome run(const FitSetup& setup, const Checkpointing& checkpointing);
   Scores run_update(const FitTask& task);
   void keep_best_weights();
   void stop_with_kept_weights();
@@ -76,7 +76,7 @@ class Trainer::State {
 
   /// `whole` is the gathered engine_state(), and outlives the result.
   Contents checkpoint_of(const Sources& whole, bool is_automatic) const;
-  void write_checkpoint(const FitTask& task, CheckpointFile& file);
+  void write_checkpoint(const FitSetup& setup, CheckpointFile& file);
   void begin(const FitSetup& setup);
   void start_from_init(const FitTask& task);
 
@@ -93,7 +93,7 @@ class Trainer::State {
   EnginePlan engine_plan(const FitTask& task) const;
   void start_engine(const FitTask& task, const WeightSource& source);
   std::vector<std::string> hardware_warnings(const FitTask& task) const;
-  FitPlan make_plan(const FitTask& task, const CheckpointFile& file);
+  FitPlan make_plan(const FitSetup& setup, const CheckpointFile& file);
   Schema schema_;
   TrainerOptions options_;
   ProcessGroup* group_;

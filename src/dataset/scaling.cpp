@@ -42,6 +42,8 @@ ColumnSums::ColumnSums(const RowSource& source, Index width) : rows(source.rows(
     const SparseMatrix& values = *chunk.features;
     const Index last = values.nonzeros() - 1;
     for (const std::int32_t row : *chunk.order) {
+      const auto length = static_cast<double>(values.row(row).size());
+      squared_lengths += length * length;
       for (Index k = values.offsets[row]; k < values.offsets[row + 1]; ++k) {
         __builtin_prefetch(&columns[values.indices[std::min(k + 32, last)]]);
         Column& column = columns[values.indices[k]];

@@ -20,6 +20,7 @@ struct ColumnSums {
 
   Index rows;
   Array<Column> columns;
+  double squared_lengths = 0;  ///< the sum over the rows of their count of non-zeros, squared
 };
 
 /// Keeps the `known` units of the features before `first_new`, in which `features` are counted.

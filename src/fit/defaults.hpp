@@ -14,13 +14,17 @@ inline constexpr int kLeastPatience = 3;
 
 struct DataShape {
   Index rows = 0;
-  double row_squares = 1;  ///< the mean of a row's squared length, in the features' units
+  Index features = 0;      ///< that some row has
+  double mean_square = 1;  ///< of the non-zeros, in their units
+  double row_length = 1;   ///< the mean count of non-zeros
+  double length_variance = 0;
 };
 
 /// False once the options say anything of the optimizer or the penalty: the rest are then Keras's.
 bool leaves_optimizer_open(const AllOptions& given);
 
-/// The learning rate, its schedule and the L2 penalty, as far as they are not given.
+/// The learning rate, its schedule, when to stop, the dropout and the L2 penalty, as far as they
+/// are not given.
 Settings choose_optimizer(const AllOptions& given, const Network& network, const DataShape& shape);
 
 Settings choose_penalty(const AllOptions& given, const Network& network, const DataShape& shape);

@@ -190,8 +190,9 @@ class FitLoop {
     constexpr double kPlateauMargin = 1e-4;  // Keras's min_delta
     const double badness = task_.monitor.badness(scores);
     if (std::isnan(badness)) return;
-    if (position_.best.look(badness, 0)) position_.best_step = position_.steps;
-    position_.plateau.look(badness, kPlateauMargin);
+    const double margin = std::isinf(badness) ? 0 : options_.min_gain * std::abs(badness);
+    if (position_.best.look(badness, margin)) position_.best_step = position_.steps;
+    position_.plateau.look(badness, options_.min_gain > 0 ? margin : kPlateauMargin);
     if (position_.plateau.has_waited(training_.optimizer.decay_patience)) {
       ++position_.plateaus;
       position_.plateau.waited = 0;

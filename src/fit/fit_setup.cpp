@@ -20,13 +20,22 @@ bool is_recommender(const EncodedData& rows) {
 }
 
 DataShape shape_of(const ColumnSums& features, const Units& counted_in, const Units& units) {
+  DataShape shape{.rows = features.rows};
   double squares = 0;
+  Index nonzeros = 0;
   for (Index i = 0; i < features.columns.size(); ++i) {
-    if (features.columns[i].count > 0)
-      squares += std::ldexp(features.columns[i].squares,
-                            2 * (counted_in.exponent_of(i) - units.exponent_of(i)));
+    if (features.columns[i].count == 0) continue;
+    squares += std::ldexp(features.columns[i].squares,
+                          2 * (counted_in.exponent_of(i) - units.exponent_of(i)));
+    nonzeros += features.columns[i].count;
+    ++shape.features;
   }
-  return {features.rows, squares / static_cast<double>(features.rows)};
+  if (nonzeros == 0) return shape;
+  shape.mean_square = squares / static_cast<double>(nonzeros);
+  shape.row_length = static_cast<double>(nonzeros) / static_cast<double>(features.rows);
+  shape.length_variance = features.squared_lengths / static_cast<double>(features.rows) -
+                          shape.row_length * shape.row_length;
+  return shape;
 }
 
 }  // namespace
@@ -76,6 +85,12 @@ EncodedData FitSetup::settle(const Dataset& data, const StartingPoint& start,
     choices_.erase("--split");  // Its histories were split in every release.
   set_open_options(options_, choices_);
   set_open_options(options_, {{"--schedule", "constant"}, {"--l2", "0"}, {"--penalize", "all"}});
+  const NetworkOptions& layers = options_.trainer.network;
+  if (layers.dropout && layers.layer_dropout.empty()) {
+    network_.dropout = {*layers.dropout};
+    network_.validate();
+  }
+  check_options(options_);
   return have_same_units(encoding, counted_in) ? rows : EncodedData(data, network_.input(), true);
 }
 

@@ -94,6 +94,7 @@ FitTask::FitTask(FitRows given_rows, const FitOptions& given_options, const Netw
 Settings FitTask::settings(const Network& network, const TrainerOptions& given) const {
   // What the options left open is compared as it was settled.
   AllOptions used{given, options};
+  used.trainer.network.dropout = network.dropout.front();
   used.trainer.objective.loss = network.loss;
   used.trainer.objective.huber_delta = network.huber_delta;
   used.trainer.optimizer.lr = given.optimizer.learning_rate();

@@ -1,5 +1,7 @@
 #include "fit/search.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -9,7 +11,17 @@
 namespace sparsetrain {
 namespace {
 
+// Ladders that are no flag of their own.
 constexpr const char* kDepth = "depth";
+constexpr const char* kL1Share = "share of L1";
+
+/// So not where rows are weighted, or a penalty is in the loss.
+bool is_loss_the_squared_rmse(const History& fit) {
+  const std::optional<Scores> scores = fit.best_scores();
+  return fit.plan.loss == Loss::kMse && fit.plan.monitor == "val_loss" && scores &&
+         scores->metrics.contains("rmse") &&
+         std::abs(std::pow(scores->metrics.at("rmse"), 2) / scores->loss - 1) < 1e-5;
+}
 
 std::vector<std::string> multiples(const std::string& middle, double factor, int reach) {
   std::vector<std::string> values;
@@ -20,29 +32,44 @@ std::vector<std::string> multiples(const std::string& middle, double factor, int
 
 }  // namespace
 
-Search::Search(const AllOptions& given, Settings choices, double badness)
-    : choices_(std::move(choices)),
-      seed_(given.trainer.seed),
-      least_badness_(std::isnan(badness) ? INFINITY : badness) {
-  const auto texts = option_texts(given, Option::Scope::kResult);
-  const auto defaults = option_texts({}, Option::Scope::kResult);
-  const auto add_if_open = [&](const std::string& flag, std::vector<std::string> values) {
-    const bool is_open =
-        texts.at(flag) == defaults.at(flag) && std::ranges::count(given.fit.untuned, flag) == 0;
-    if (is_open) add_ladder(flag, std::move(values), defaults.at(flag));
-    return is_open;
+Search::Search(const AllOptions& given, Settings choices, const History& first)
+    : monitor_(Monitor::named(first.plan.monitor)),
+      choices_(std::move(choices)),
+      seed_(given.trainer.seed) {
+  const Settings texts = option_texts(given, Option::Scope::kResult);
+  const Settings defaults = option_texts({}, Option::Scope::kResult);
+  const auto is_open = [&](const std::string& flag) {
+    return texts.at(flag) == defaults.at(flag) && std::ranges::count(given.fit.untuned, flag) == 0;
   };
   const NetworkOptions& network = given.trainer.network;
-  if (choices_.contains("--l2"))
+  if (choices_.contains("--l2")) {
     add_ladder("--l2", multiples(choices_["--l2"], 2.5, 6), choices_["--l2"]);
-  if (!network.hidden.empty()) add_if_open("--dropout", {"0", "0.1", "0.3", "0.5", "0.7"});
-  add_if_open("--input-dropout", {"0", "0.1", "0.25", "0.4"});
-  if (choices_.contains("--lr"))
-    add_ladder("--lr", multiples(choices_["--lr"], 2.5, 3), choices_["--lr"]);
-  if (network.init.empty() && network.layer_dropout.empty() &&
-      add_if_open("--hidden", {"64", "256", "768"}))
+    if (is_open("--l1")) add_ladder(kL1Share, {"0", "0.95"}, "0");
+  }
+  if (network.init.empty() && is_open("--loss") && is_loss_the_squared_rmse(first)) {
+    monitor_.score = "rmse";
+    const double error = score_of(first);
+    add_ladder("--huber-delta", {"", rounded_text(2 * error), rounded_text(error)}, "");
+  }
+  if (!network.hidden.empty() && is_open("--dropout")) {
+    add_ladder(
+        "--dropout", {"0", "0.15", "0.3", "0.5", "0.6", "0.7", "0.8"},
+        choices_.contains("--dropout") ? choices_["--dropout"] : fmt::to_string(kDefaultDropout));
+  }
+  if (network.init.empty() && network.layer_dropout.empty() && is_open("--hidden")) {
+    add_ladder("--hidden", {"64", "256", "768"}, defaults.at("--hidden"));
     add_ladder(kDepth, {"1", "2", "3"}, "1");
-  tried_.insert(best_);
+  }
+  if (choices_.contains("--lr"))
+    add_ladder("--lr", multiples(choices_["--lr"], 2, 3), choices_["--lr"]);
+  if (is_open("--input-dropout")) add_ladder("--input-dropout", {"0", "0.1", "0.25", "0.4"}, "0");
+  tried_.insert(proposed_ = best_);
+  if (!std::isnan(score_of(first))) report(score_of(first));
+}
+
+double Search::score_of(const History& trial) const {
+  const std::optional<Scores> scores = trial.best_scores();
+  return scores && !trial.interrupted ? monitor_.value(*scores) : NAN;
 }
 
 void Search::add_ladder(std::string name, std::vector<std::string> values,
@@ -76,7 +103,8 @@ bool Search::try_moves(const std::vector<Index>& moves) {
   return tried_.insert(proposed_).second;
 }
 
-bool Search::report(double badness) {
+bool Search::report(double score) {
+  const double badness = Metrics::badness(monitor_.score, score);
   if (!(badness < least_badness_)) {
     move_ = (move_ + 1) % (2 * std::ssize(ladders_));
     return false;
@@ -95,7 +123,21 @@ Settings Search::flags_at(const Point& point) const {
     for (int layer = 1, width = std::stoi(widths); layer < std::stoi(depth.mapped()); ++layer)
       widths.append(",").append(std::to_string(std::min(width, 256)));
   }
-  const auto defaults = option_texts({}, Option::Scope::kResult);
+  // A weight is about a tenth, so a tenth as much of L1 pulls as hard.
+  if (const auto share = flags.extract(kL1Share); share && share.mapped() != "0") {
+    const double penalty = std::stod(flags["--l2"]);
+    flags["--l1"] = rounded_text(penalty * std::stod(share.mapped()) / 10);
+    flags["--l2"] = rounded_text(penalty * (1 - std::stod(share.mapped())));
+  }
+  // Huber's loss is half the squared error, and so are the penalties that go with it.
+  if (const auto delta = flags.extract("--huber-delta"); delta && !delta.mapped().empty()) {
+    flags.insert(
+        {{"--loss", "huber"}, {"--huber-delta", delta.mapped()}, {"--monitor", monitor_.name()}});
+    for (const char* penalty : {"--l1", "--l2"}) {
+      if (flags.contains(penalty)) flags[penalty] = rounded_text(std::stod(flags[penalty]) / 2);
+    }
+  }
+  const Settings defaults = option_texts({}, Option::Scope::kResult);
   std::erase_if(flags, [&](const auto& flag) {
     return !choices_.contains(flag.first) && defaults.at(flag.first) == flag.second;
   });

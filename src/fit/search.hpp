@@ -1,13 +1,13 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "distributed/agreement.hpp"
-#include "sparsetrain/option_table.hpp"
+#include "fit/fit_task.hpp"
 
 namespace sparsetrain {
 
@@ -15,14 +15,18 @@ namespace sparsetrain {
 /// on in a direction that helps. Where no such move is left, it moves two at random.
 class Search {
  public:
-  /// The first trial was made with the `given` options and these `choices`, and was so bad.
-  Search(const AllOptions& given, Settings choices, double badness);
+  /// The `first` trial was made with the `given` options and these `choices`.
+  Search(const AllOptions& given, Settings choices, const History& first);
+
+  /// What the trials are compared by.
+  const Monitor& monitor() const { return monitor_; }
+  double score_of(const History& trial) const;  ///< NaN unless it has ended
 
   /// The flags of the next trial, or nothing if the search is over.
   std::optional<Settings> propose();
 
   /// Of the trial that was last proposed: NaN if it failed. Returns whether it is the best so far.
-  bool report(double badness);
+  bool report(double score);
 
  private:
   struct Ladder {
@@ -35,12 +39,13 @@ class Search {
   bool try_moves(const std::vector<Index>& moves);
   Settings flags_at(const Point& point) const;
 
+  Monitor monitor_;
   Settings choices_;
   std::uint64_t seed_;
   std::vector<Ladder> ladders_;
   std::set<Point> tried_;
   Point best_;
-  double least_badness_;
+  double least_badness_ = INFINITY;
   Point proposed_;
   Index move_ = 0;  ///< twice a ladder's number, plus 1 to go down it
 };

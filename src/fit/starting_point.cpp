@@ -244,7 +244,8 @@ StartingPoint::StartingPoint(const Schema& schema, const TrainerOptions& options
       fresh_(std::make_shared<InitialWeights>(options.seed, options.network.initializer)),
       starts_at_prior_(options.network.initializer == Initializer::kAuto &&
                        options.network.init.empty()) {
-  if (network.dropout.empty()) network.dropout = {options.network.dropout};
+  if (network.dropout.empty())
+    network.dropout = {options.network.dropout.value_or(kDefaultDropout)};
   std::optional<InitFile> file;
   if (!options.network.init.empty()) {
     adopt_features(file.emplace(options.network.init), network);

@@ -108,11 +108,9 @@ void InitialWeights::read_share(const Tensor& tensor, Ownership ownership, Index
   const bool is_auto = initializer_ == Initializer::kAuto;
   const Initializer initializer = is_auto ? Initializer::kHeNormal : initializer_;
   // He's variance suits a row that has all its features. With few of them it makes outputs large.
-  const Index kFewestInputs = getenv("FAN") ? atoi(getenv("FAN")) : 1024;
+  constexpr Index kFewestInputs = 1024;
   const Index inputs =
-      is_auto && tensor.is_table()
-          ? std::max(tensor.rows, kFewestInputs)
-          : tensor.rows * (getenv("LAST") && !tensor.is_table() ? atoi(getenv("LAST")) : 1);
+      is_auto && tensor.is_table() ? std::max(tensor.rows, kFewestInputs) : tensor.rows;
   const auto starts_at_zero = [&](Index feature) {
     return is_auto && tensor.is_table() &&
            (output_bias_.layer == 0 || (!trained_features_.empty() && !trained_features_[feature]));

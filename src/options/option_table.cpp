@@ -64,8 +64,9 @@ void set_dropout(AllOptions& all, const std::string& text) {
   NetworkOptions& network = all.trainer.network;
   const std::vector<std::string> rates = items_of(text.empty() ? "," : text);
   for (const std::string& rate : rates) {
-    network.dropout = parse_number<float>("--dropout", rate);
-    if (rates.size() > 1) network.layer_dropout.push_back(network.dropout);
+    const auto share = parse_number<float>("--dropout", rate);
+    network.dropout = share;
+    if (rates.size() > 1) network.layer_dropout.push_back(share);
   }
 }
 
@@ -91,11 +92,12 @@ void add_network(OptionBuilder& add) {
   add.choice("--activation", &O::activation, kActivationNames, "Of the hidden layers",
              kActivationAliases);
   add.custom("--dropout", "X[,X]",
-             "Share of units to drop: one rate for all hidden layers, or one each", set_dropout,
-             [](const AllOptions& all) {
+             "Share of units to drop: one rate for all hidden layers, or one each (default: 0.3, "
+             "or by task)",
+             set_dropout, [](const AllOptions& all) {
                const O& network = all.trainer.network;
-               return joined(network.layer_dropout.empty() ? std::vector{network.dropout}
-                                                           : network.layer_dropout);
+               if (!network.layer_dropout.empty()) return joined(network.layer_dropout);
+               return network.dropout ? fmt::to_string(*network.dropout) : "auto";
              });
   add.real("--input-dropout", &O::input_dropout, kShare, "Share of a row's non-zeros to drop");
   add.choice("--norm", &O::norm, kNormNames, "Normalisation before each hidden layer's activation");
@@ -233,9 +235,11 @@ void add_run(OptionBuilder& add) {
   add.count("--patience", &O::patience, 0,
             "Stop after this many validations with no gain (default: 3 or more, by their spacing)")
       .scope(kRanks);
+  add.real("--min-gain", &O::min_gain, kShare,
+           "Share by which the monitored score must improve to count");
   add.custom(
       "--monitor", "NAME",
-      "Such as val_auc or loss (default: val_loss; val_ndcg@20 for a history split)",
+      "Such as val_auc or loss (default: val_loss; val_ndcg@20 for many labels)",
       [](AllOptions& all, const std::string& text) { all.fit.monitor = text; },
       [](const AllOptions& all) { return all.fit.monitor.empty() ? "none" : all.fit.monitor; });
   add.group("Run", kRanks);

@@ -94,7 +94,8 @@ std::string review_sections(const Review& review, Task task) {
 }
 
 std::string trials_section(const History& history) {
-  Cells cells{{history.plan.monitor, "seconds", "flags"}};
+  if (history.trials.empty()) return "";
+  Cells cells{{history.trials.front().monitor, "seconds", "flags"}};
   for (const Trial& trial : history.trials)
     cells.push_back({significant(trial.score), fmt::format("{:.1f}", trial.seconds), trial.flags});
   return html::section("trials", "Search", "The trials of --tune, in order.", html::table(cells));

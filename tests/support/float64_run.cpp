@@ -174,7 +174,10 @@ class Float64Run {
                   const std::vector<Entry>& candidates) {
     const ObjectiveOptions& objective = job_.objective;
     if (!job_.training().has_penalty()) return 0;
-    const bool all = objective.penalize == Penalize::kAll;
+    const bool is_scaled = objective.penalize == Penalize::kScaled;
+    const bool all = is_scaled ? job_.optimizer.first_layer == FirstLayer::kDense
+                               : objective.penalize != Penalize::kTouched;
+    const std::vector<float> scales = job_.penalty_scales();
     std::vector<bool> features(problem_.network.features, all);
     std::vector<bool> outputs(problem_.network.outputs(), all || objective.sampled_softmax == 0);
     for (const auto& nonzero : nonzeros) features[nonzero.column] = true;
@@ -187,11 +190,13 @@ class Float64Run {
         if (layer == 0 && !features[i / weights.cols()]) continue;
         if (layer == last_ && !outputs[i % weights.cols()]) continue;
         const double w = weights(i);
-        penalty += objective.l1 * std::abs(w) + objective.l2 * w * w;
-        numbers[i].gradient += objective.l1 * ((w > 0) - (w < 0)) + 2 * objective.l2 * w;
+        const double l2 = objective.l2.value_or(0);
+        const double scale = layer == 0 && is_scaled && !all ? scales[i / weights.cols()] : 1;
+        penalty += objective.l1 * std::abs(w) + l2 * w * w;
+        numbers[i].gradient += scale * (objective.l1 * ((w > 0) - (w < 0)) + 2 * l2 * w);
       }
     }
-    return penalty;
+    return is_scaled ? 0 : penalty;
   }
 
   void move_statistics(const reference::Trace& trace) {

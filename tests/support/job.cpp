@@ -38,6 +38,12 @@ Problem Job::problem() const {
   return made;
 }
 
+std::vector<float> Job::penalty_scales() const {
+  std::vector<float> scales(sizes.features);
+  for (std::size_t i = 0; i < scales.size(); ++i) scales[i] = static_cast<float>(1 + i * i % 11);
+  return scales;
+}
+
 LearningRates wavering(double most) {
   return
       [=](Index done) { return most * (0.55 - 0.45 * std::cos(0.4 * static_cast<double>(done))); };
@@ -70,6 +76,7 @@ Outcome run_engine(const Job& job, Replicas replicas, std::optional<Replicas> su
   const auto start = [&](Replicas& on, const WeightSource& from) {
     engine = std::make_unique<DataParallelEngine>(std::move(on.devices), network, job.training(),
                                                   from, on.placement, job.precision);
+    if (job.training().scales_penalty()) engine->set_penalty_scales(job.penalty_scales());
   };
   start(replicas, uneven_weights());
 

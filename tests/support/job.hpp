@@ -27,6 +27,7 @@ struct Job {
   int epochs = 1;
 
   Problem problem() const;
+  std::vector<float> penalty_scales() const;  ///< for each feature, and unlike its neighbours'
   TrainConfig training() const { return {optimizer, 11, objective}; }
 };
 

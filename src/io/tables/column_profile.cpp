@@ -281,11 +281,12 @@ void ColumnProfile::place_knots(TableColumn& column) const {
   };
   double step = 0;
   for (const Range run : runs) step += weight_of(run) / (knots - 1);
+  // Values that are hardly more than the knots get one each, and then need no other features.
+  const bool has_many_values = static_cast<double>(runs.size()) > 1.5 * knots;
   double since_knot = step;
   for (const Range run : runs) {
     since_knot += weight_of(run);
-    if (since_knot<step&& static_cast<double>(runs.size())> knots && run.end < std::ssize(amounts))
-      continue;
+    if (since_knot < step && has_many_values && run.end < std::ssize(amounts)) continue;
     since_knot = std::fmod(since_knot, step);
     column.knots.push_back(amounts[run.begin]);
     column.ranks.push_back(std::round(1e6 * static_cast<double>(run.begin + run.end) / 2 / size) /

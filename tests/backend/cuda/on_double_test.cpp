@@ -291,8 +291,7 @@ TEST(CudaDownloads, NoMetricBringsAWideRowsLogits) {
   const Source rows = source_of({{&problem.features, &labels}, problem.order});
   const auto bytes_for = [&](std::vector<std::string> names) {
     return bytes_downloaded([&] {
-      evaluate_rows(engine, *rows, {std::move(names), problem.network.task, problem.network.loss},
-                    true);
+      evaluate_rows(evaluator_of(engine), *rows, {std::move(names), problem.network}, true);
     });
   };
   EXPECT_LT(bytes_for({"precision@1", "recall@20", "ndcg@20", "log_loss", "accuracy"}), 4 * 256);
@@ -307,8 +306,8 @@ TEST(CudaDownloads, ManyBatchesGiveTheScoresOfOne) {
     cuda_double::reset({.memory_per_device = memory, .compute_major = 8});
     DataParallelEngine engine(sparsetrain_cuda_module()->make_devices({{0, 1}}), problem.network,
                               std::nullopt, InitialWeights(0));
-    return evaluate_rows(engine, *source_of({problem.examples(), problem.order}),
-                         {{"ndcg@2", "log_loss"}, problem.network.task, problem.network.loss}, true)
+    return evaluate_rows(evaluator_of(engine), *source_of({problem.examples(), problem.order}),
+                         {{"ndcg@2", "log_loss"}, problem.network}, true)
         .metrics;
   };
   const auto expected = scores_with(kMachine.memory_per_device);
