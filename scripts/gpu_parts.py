@@ -136,7 +136,7 @@ def precisions_script(data: str) -> str:
           echo $precision
           {PROGRAM} --device cuda --data {data}/recsys.npz --labels {data}/recsys-labels.npz \\
             --model {WORK}/model --hidden 128 --batch-size 256 --epochs 2 --validation-split 0 \\
-            --precision $precision
+            --lr 0.001 --precision $precision
         done
     """
 

@@ -10,6 +10,7 @@ from benchmarks.common.jobs import Job
 from benchmarks.common.processes import Finished
 
 NAME = "sparsetrain"
+AS_THE_PEERS = ("--lr", "0.001", "--scale", "none")  # a constant rate, and no penalty
 NO_VALIDATION = ("--validation-split", "0")
 
 
@@ -23,7 +24,7 @@ class Command:
         """The model is thrown away, unless `keep` names its place."""
         model = self.scratch / "model.safetensors"
         network = ["--hidden", ",".join(map(str, job.hidden)), "--dropout", job.dropout]
-        run = ["--batch-size", job.batch_size, "--epochs", epochs, *flags]
+        run = [*AS_THE_PEERS, "--batch-size", job.batch_size, "--epochs", epochs, *flags]
         finished = self._run("train", job, model, *network, *run)
         if keep:
             model.rename(keep)

@@ -64,7 +64,7 @@ class Run:
             forget_cached(self.folder / name)
             command += [flag, self.folder / name / self.parts]
         model = self.folder / "model.safetensors"
-        command += ["--hidden", self.hidden, "--model", model]
+        command += [*AS_THE_PEERS, "--hidden", self.hidden, "--model", model]
         command += ["--batch-size", WORKLOAD.batch_size, "--epochs", self.epochs]
         finished = processes.run([*command, "--validation-split", 0, "--device", "cpu"])
         model.unlink()

@@ -74,7 +74,7 @@ class Trainer(_Scorer):
         options: dict[str, Any],
         after_epoch: Callable[[float, float | None], bool],
         /,
-    ) -> tuple[list[str], BaseException | None]:
+    ) -> tuple[list[str], BaseException | None, str]:
         """`after_epoch` takes the loss and any validation score, and may stop the fit.
 
         Returns warnings, and any exception that ended the fit once it had weights worth keeping.

@@ -118,6 +118,8 @@ std::string as_flags(const Settings& options) {
   return fmt::format("{}", fmt::join(words, " "));
 }
 
-std::string rounded_text(double number) { return fmt::format("{:.2g}", number); }
+std::string rounded_text(double number) {
+  return fmt::to_string(std::stod(fmt::format("{:.2g}", number)));
+}
 
 }  // namespace sparsetrain
