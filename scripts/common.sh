@@ -36,4 +36,6 @@ install_test_dependencies() {
   install_dependencies
   install_packages libopenmpi-dev openmpi-bin iproute2 pybind11-dev python3-dev \
     libcpp-httplib-dev wrk clang-19 libclang-rt-19-dev dpkg-dev file
+  # The report is tested in a browser. Ubuntu's package is only a pointer to a snap.
+  if grep -qx ID=debian /etc/os-release; then install_packages chromium; fi
 }

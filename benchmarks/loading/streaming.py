@@ -15,6 +15,7 @@ import numpy as np
 import scipy.sparse
 
 from benchmarks.common import processes, workloads
+from benchmarks.common.command import AS_THE_PEERS
 from benchmarks.common.markdown import megabytes, spread, table
 from benchmarks.common.processes import ContestantFailed, Finished
 from benchmarks.loading.memory_cap import capped, forget_cached

@@ -65,7 +65,8 @@ struct ObjectiveOptions {
   double negative_rate = 1;
 };
 
-/// How the first layer is updated. The result is the dense optimizer's either way.
+/// How the first layer is updated. The result is the dense optimizer's either way, except that
+/// kDense applies Penalize::kScaled in full.
 enum class FirstLayer {
   kAuto,
   kDense,    ///< Every step updates every row: best where a batch touches most features.

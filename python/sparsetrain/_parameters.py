@@ -11,6 +11,7 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state, check_scalar
 
 from . import _core
@@ -62,7 +63,8 @@ def reworded(message: str) -> str:
 
 def warn_of(messages: list[str]) -> None:
     for message in messages:
-        warnings.warn(reworded(message), stacklevel=3)
+        category = ConvergenceWarning if message.startswith("The model does ") else UserWarning
+        warnings.warn(reworded(message), category, stacklevel=3)
 
 
 @contextmanager

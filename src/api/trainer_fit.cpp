@@ -191,7 +191,11 @@ Scores Trainer::State::update(const Dataset& data, Index batch_size,
                            .validation_split = 0,
                            .should_interrupt = should_interrupt};
   validate(options);
-  FitSetup setup(data, {options_, options}, start_,
+  // The units that a first update sets are for good, and a few rows could mislead.
+  constexpr Index kFewestToScaleBy = 30;
+  AllOptions given{options_, options};
+  if (data.rows() < kFewestToScaleBy) given.trainer.network.scale = Scale::kNone;
+  FitSetup setup(data, std::move(given), start_,
                  engine_ ? inheritance(false) : FitSetup::Inherited{.chooses_more = false});
 
   // Before a first update there is no engine, and the starting point is all there is to restore.

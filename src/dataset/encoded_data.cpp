@@ -40,11 +40,6 @@ std::string ignored_in_words(const Ignored& ignored, const DatasetInfo& data,
   return fmt::format("{}", fmt::join(sentences, " "));
 }
 
-std::string feature_name(const Encoding& encoding, Index column) {
-  return encoding.feature_ids ? shown_name((*encoding.feature_ids)[column])
-                              : fmt::format("index {}", column + encoding.index_base.value_or(0));
-}
-
 [[noreturn]] void refuse_unknown(std::string_view file, Index dropped, Index all,
                                  std::string_view entries, std::string_view columns,
                                  std::string_view example, std::string_view known,
@@ -66,6 +61,11 @@ bool may_drop(const ColumnMap& map, const DatasetInfo& data, Index features) {
 }
 
 }  // namespace
+
+std::string feature_name(const Encoding& encoding, Index column) {
+  return encoding.feature_ids ? shown_name((*encoding.feature_ids)[column])
+                              : fmt::format("index {}", column + encoding.index_base.value_or(0));
+}
 
 EncodedData::EncodedData(Dataset data, InputSpec model, bool labelled)
     : data_(std::move(data)), model_(std::move(model)) {

@@ -4,6 +4,9 @@
 
 namespace sparsetrain {
 
+/// For messages.
+std::string feature_name(const Encoding& encoding, Index column);
+
 /// A data set's rows as one model takes them: with its features, its targets and any scales.
 class EncodedData {
  public:

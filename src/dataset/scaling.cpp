@@ -1,6 +1,7 @@
 #include "dataset/scaling.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 namespace sparsetrain {
@@ -44,11 +45,14 @@ ColumnSums::ColumnSums(const RowSource& source, Index width) : rows(source.rows(
     for (const std::int32_t row : *chunk.order) {
       const auto length = static_cast<double>(values.row(row).size());
       squared_lengths += length * length;
+      const double scale = chunk.row_scales ? chunk.row_scales->values[row] : 1;
       for (Index k = values.offsets[row]; k < values.offsets[row + 1]; ++k) {
         __builtin_prefetch(&columns[values.indices[std::min(k + 32, last)]]);
         Column& column = columns[values.indices[k]];
         ++column.count;
-        column.squares += double{values.values[k]} * values.values[k];
+        column.squares += std::pow(scale * values.values[k], 2);
+        column.exponents +=
+            Index{(std::bit_cast<std::uint32_t>(values.values[k]) >> 23) & 0xFF} - 127;
       }
     }
   });
@@ -91,6 +95,18 @@ Units choose_feature_units(const ColumnSums& features, Units known, Index first_
   }
   known.common += shift;
   return known;
+}
+
+std::vector<Index> features_with_outliers(const ColumnSums& features, Index first_new) {
+  std::vector<Index> found;
+  for (Index feature = first_new; feature < features.columns.size(); ++feature) {
+    const ColumnSums::Column& column = features.columns[feature];
+    if (column.count < 2 || size_of(column) <= 64) continue;
+    const double geometric_mean =
+        std::exp2(static_cast<double>(column.exponents) / static_cast<double>(column.count));
+    if (size_of(column) > 1000 * geometric_mean) found.push_back(feature);
+  }
+  return found;
 }
 
 Units choose_target_units(const RowSource& source, Index outputs) {

@@ -9,11 +9,13 @@
 
 namespace sparsetrain {
 
-/// Sums over the non-zeros of each column of the features, in the rows in use.
+/// Sums over the non-zeros of each column of the features, in the rows in use and with their
+/// scales.
 struct ColumnSums {
   struct Column {
     Index count = 0;
     double squares = 0;
+    Index exponents = 0;  ///< binary
   };
 
   ColumnSums(const RowSource& source, Index width);
@@ -25,6 +27,10 @@ struct ColumnSums {
 
 /// Keeps the `known` units of the features before `first_new`, in which `features` are counted.
 Units choose_feature_units(const ColumnSums& features, Units known, Index first_new);
+
+/// The features that are scaled down for the sake of a few huge values, so far that the rest
+/// vanish.
+std::vector<Index> features_with_outliers(const ColumnSums& features, Index first_new);
 
 /// From the spread of each of a regression's targets.
 Units choose_target_units(const RowSource& source, Index outputs);

@@ -43,8 +43,13 @@ double learning_rate_for(const Network& network, const DataShape& shape, Index b
 }
 
 Settings choose_schedule(const FitOptions& given, const Network& network, Index rows) {
-  if (!validates(given, rows)) return {{"--schedule", "cosine"}};
   const Index trend = validations_for_a_trend(given, rows);
+  // It does not depend on --epochs, so that a run can be made longer with --resume.
+  if (!validates(given, rows)) {
+    return {{"--schedule", "step"},
+            {"--decay-factor", "0.5"},
+            {"--decay-every", std::to_string((network.hidden.empty() ? 12 : 4) * trend)}};
+  }
   Settings chosen{{"--schedule", "plateau"},
                   {"--decay-factor", "0.3"},
                   {"--decay-patience", std::to_string(trend)}};
@@ -81,17 +86,18 @@ Settings choose_optimizer(const AllOptions& given, const Network& network, const
   return chosen;
 }
 
-// As a prior does, the penalty counts for less as the rows grow. Small values need large weights,
-// and the more outputs share a row's loss, the less of it pulls on each one's weights.
+// As a prior does, the penalty counts for less as the rows grow, and rare features need the most.
+// Small values need large weights, and the more outputs share a row's loss, the less of it pulls on
+// each one's weights.
 Settings choose_penalty(const AllOptions& given, const Network& network, const DataShape& shape) {
   const ObjectiveOptions& objective = given.trainer.objective;
   if (objective.l1 > 0 || objective.l2 ||
       (objective.penalize != Penalize::kAuto && objective.penalize != Penalize::kScaled))
     return {};
-  const double of_network =
-      (network.task == Task::kRegression ? 1.4 : 0.8) * std::cbrt(shape.features);
+  const double of_network = (network.task == Task::kRegression ? 2.5 : 1) *
+                            (2.5 + 17 * std::pow(shape.rare_length, 0.75));
   double l2 =
-      std::min((network.hidden.empty() ? 3 : of_network) / static_cast<double>(shape.rows), 0.003) *
+      std::min((network.hidden.empty() ? 3 : of_network) / static_cast<double>(shape.rows), 0.006) *
       std::min(shape.mean_square, 1.0);
   if (are_bags(shape)) l2 /= network.hidden.empty() ? 3 : 100;
   if (network.task != Task::kMultilabel) l2 /= static_cast<double>(network.outputs());

@@ -11,6 +11,8 @@
 namespace sparsetrain {
 namespace {
 
+constexpr Index kFewSteps = 30;
+
 /// The loss, unless it is no measure of the predictions. Empty if no score is.
 Monitor score_to_judge_by(const FitTask& task, const Scores& scores, bool loss_has_penalty) {
   const bool is_validated = task.rows.validation != nullptr;
@@ -28,7 +30,7 @@ std::string likely_cause(const History& history, const FitSetup& setup) {
   const TrainerOptions& options = setup.options().trainer;
   const FitPlan& plan = history.plan;
   const double training = history.epochs.back().loss / plan.baseline.loss;
-  if (history.steps < 30 && !history.stopped_early) {
+  if (history.steps < kFewSteps && !history.stopped_early) {
     return fmt::format("It made only {}: raise --epochs, or lower --batch-size.",
                        with_count(history.steps, "step"));
   }
@@ -53,14 +55,17 @@ std::string likely_cause(const History& history, const FitSetup& setup) {
 std::string no_better_warning(const History& history, const FitSetup& setup, const Scores& best,
                               bool loss_has_penalty) {
   const Monitor judge = score_to_judge_by(setup.task(), best, loss_has_penalty);
-  if (judge.score.empty() ||
-      (!judge.of_validation && setup.options().trainer.objective.sampled_softmax > 0))
-    return "";
+  // A training score is a mean over its epoch, which after few steps says little of the last
+  // weights.
+  const bool tells_little =
+      history.steps < kFewSteps || setup.options().trainer.objective.sampled_softmax > 0;
+  if (judge.score.empty() || (!judge.of_validation && tells_little)) return "";
   // The best of many looks at few rows beats a constant a little by chance.
-  const double margin = std::clamp(4 / static_cast<double>(best.rows), 0.001, 0.05);
+  const double margin = std::clamp(3 / static_cast<double>(best.rows), 0.001, 0.03);
   const double constant = judge.badness(history.plan.baseline);
   if (!(judge.badness(best) >= constant - margin * std::abs(constant))) return "";
-  return fmt::format("The model does no better than {}: its {} is {}, against {}. {}",
+  return fmt::format("The model does {} better than {}: its {} is {}, against {}. {}",
+                     judge.badness(best) < constant ? "hardly any" : "no",
                      history.plan.holds_out_history ? "popularity" : "a constant", judge.name(),
                      significant(judge.value(best)),
                      significant(judge.value(history.plan.baseline)), likely_cause(history, setup));

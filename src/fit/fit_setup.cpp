@@ -28,7 +28,9 @@ DataShape shape_of(const ColumnSums& features, const Units& counted_in, const Un
     squares += std::ldexp(features.columns[i].squares,
                           2 * (counted_in.exponent_of(i) - units.exponent_of(i)));
     nonzeros += features.columns[i].count;
-    ++shape.features;
+    if (features.columns[i].count < DataShape::kFewestOfACommonFeature)
+      shape.rare_length +=
+          static_cast<double>(features.columns[i].count) / static_cast<double>(features.rows);
   }
   if (nonzeros == 0) return shape;
   shape.mean_square = squares / static_cast<double>(nonzeros);
@@ -74,6 +76,7 @@ EncodedData FitSetup::settle(const Dataset& data, const StartingPoint& start,
     if (start.trained_features < network_.features && !network_.normalize_rows) {
       encoding.feature_units =
           choose_feature_units(features(), encoding.feature_units, start.trained_features);
+      with_outliers_ = features_with_outliers(features(), start.trained_features);
     }
     if (start.is_fresh() && network_.task == Task::kRegression)
       encoding.target_units = choose_target_units(*rows.rows(), network_.outputs());
@@ -125,6 +128,13 @@ void FitSetup::describe(FitPlan& plan) const {
     plan.treatment.push_back(
         fmt::format("Training brings {} near unit scale. The model takes and gives your own units.",
                     fmt::join(scaled, " and ")));
+  }
+  if (!with_outliers_.empty()) {
+    plan.warnings.push_back(fmt::format(
+        "A few values of {} are thousands of times the usual ones, which the model then hardly "
+        "sees: first of all, those of {}. Correct them, or take logarithms.",
+        with_count(std::ssize(with_outliers_), "feature"),
+        feature_name(network_.encoding, with_outliers_.front())));
   }
   if (plan.split == Split::kGroup)
     plan.treatment.emplace_back("Validation holds out whole groups.");

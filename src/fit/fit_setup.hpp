@@ -53,6 +53,7 @@ class FitSetup {
   AllOptions options_;
   Settings choices_;
   Network network_;
+  std::vector<Index> with_outliers_;
   TrainingData data_;
   FitTask task_;
   std::optional<ColumnSums> training_sums_;

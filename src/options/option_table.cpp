@@ -151,7 +151,8 @@ void add_optimizer(OptionBuilder& add) {
   add.group("Optimizer");
   add.choice("--optimizer", &O::kind, kOptimizerNames, "As Keras defines it").python("solver");
   add.real("--lr", &O::lr, kAmount,
-           "Learning rate (default: from the data, with --schedule and --l2, unless one is given)")
+           "Learning rate (default: from the data; 0.001, or 0.01 for sgd, once another of these "
+           "flags is given)")
       .python("learning_rate_init");
   add.real("--momentum", &O::momentum, kShare, "Of sgd and rmsprop");
   add.toggle("--nesterov", &O::nesterov, "Give sgd Nesterov's momentum")
@@ -194,8 +195,9 @@ void add_optimizer(OptionBuilder& add) {
             "Validations with no improvement after which the plateau schedule lowers the rate")
       .needs("--schedule plateau",
              [](const TrainerOptions& o) { return o.optimizer.schedule == Schedule::kPlateau; });
-  add.choice("--first-layer", &O::first_layer, kFirstLayerNames,
-             "Update all rows, or those a batch touches; same result");
+  add.choice(
+      "--first-layer", &O::first_layer, kFirstLayerNames,
+      "Update all rows, or those a batch touches; the same result but for --penalize scaled");
 }
 
 void add_run(OptionBuilder& add) {

@@ -49,7 +49,7 @@ class Views : public ::testing::Test {
   const Problem problem{{.rows = 60, .features = 2000}};
   const SparseMatrix& x = problem.features;
   const Schema schema{2000, Task::kMulticlass, {"0", "1", "2"}};
-  const TrainerOptions options{.network = {.hidden = {8}},
+  const TrainerOptions options{.network = {.hidden = {8}, .initializer = Initializer::kHeNormal},
                                .optimizer = {.lr = 0.05, .warmup_steps = 6},
                                .hardware = {.threads = 1}};
   const std::filesystem::path path = ::testing::TempDir() + std::to_string(getpid()) + ".views";
@@ -190,7 +190,10 @@ TEST_F(Views, AnUpdateThatOverflowsOrIsInterruptedChangesNoBit) {
 }
 
 TEST_F(Views, TheOptimizersHistoryStaysShortAndChangesOnlyTheRounding) {
-  TrainerOptions touched{.network = {.hidden = {2}, .activation = Activation::kTanh, .dropout = 0},
+  TrainerOptions touched{.network = {.hidden = {2},
+                                     .activation = Activation::kTanh,
+                                     .dropout = 0,
+                                     .initializer = Initializer::kHeNormal},
                          .optimizer = {.lr = 1e-4, .first_layer = FirstLayer::kTouched},
                          .hardware = {.threads = 1}};
   Trainer online(schema, touched);

@@ -14,6 +14,7 @@ from safetensors.numpy import load_file
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = str(Path(os.environ.get("SPARSETRAIN", ROOT / "build/release/sparsetrain")).resolve())
 DATA = "--data x.npz --labels y.npy"
+OLD_DEFAULTS = "--initializer he_normal --scale none --split random --no-weigh-validation"
 slow = pytest.mark.skipif(
     not os.environ.get("SPARSETRAIN_SLOW_TESTS"), reason="SPARSETRAIN_SLOW_TESTS is not set"
 )
@@ -33,6 +34,12 @@ def report(flags, **options):
 
 def train(flags="", model="m"):
     return report(f"{DATA} --model {model} {flags}")
+
+
+def other_warnings(result):
+    """Short runs on made-up data are also warned of how little they have learnt."""
+    quality = ("The model does ", "The fit was still improving")
+    return [each for each in result.get("warnings", []) if not each.startswith(quality)]
 
 
 def predict(flags="", data="x.npz", model="m"):

@@ -15,7 +15,7 @@ import pytest
 import scipy.sparse
 from safetensors.numpy import load_file, save_file
 
-from harness import DATA, PROGRAM, assert_refused, report, run, save_problem, train
+from harness import DATA, OLD_DEFAULTS, PROGRAM, assert_refused, report, run, save_problem, train
 from live_runs import (
     PIPE_BYTES,
     RUN,
@@ -164,8 +164,8 @@ def test_a_run_resumes_on_other_replicas(path):
 
 def test_resuming_names_what_differs():
     x, y = save_problem()
-    train("--epochs 2 --resume")
-    resume = f"{DATA} --model m --resume"
+    train("--epochs 2 --lr 0.001 --resume")
+    resume = f"{DATA} --model m --lr 0.001 --resume"
     assert_refused(
         f"{resume} --hidden 9 --optimizer adagrad --lr 0.5 --seed 4 --batch-size 5",
         "m.checkpoint",
@@ -241,7 +241,7 @@ def test_a_checkpoint_of_format_version_1_still_resumes():
         "--hidden 8 --activation tanh --batch-size 4 --lr 0.05 --epochs 4 --patience 99 "
         "--validate-every 10"
     )
-    whole = train(flags, "whole")
+    whole = train(f"{flags} {OLD_DEFAULTS}", "whole")
     Path("m.checkpoint").write_bytes(content(Path(__file__).parent / "version-1.checkpoint"))
     assert load_file("m.checkpoint")["layers.0.weight.last_steps"].min() < 0
     resumed = train(f"{flags} --resume")
@@ -273,7 +273,7 @@ def test_divergence_spares_the_last_good_checkpoint():
     x, _ = save_problem()
     x.data[x.indptr[40] : x.indptr[41]] = 3e38
     scipy.sparse.save_npz("x.npz", x)
-    flags = f"{DATA} --model m --batch-size 4 --no-shuffle --validation-split 0"
+    flags = f"{DATA} --model m --batch-size 4 --no-shuffle --validation-split 0 --scale none"
     message = run(f"{flags} --checkpoint-every 0 --quiet", 1).stderr
     assert "epoch 1, at step 11" in message
     assert "checkpoint, of step 10, is m.checkpoint" in message

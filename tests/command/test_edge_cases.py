@@ -6,7 +6,17 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from harness import DATA, assert_refused, forward, predict, report, run, save_problem, train
+from harness import (
+    DATA,
+    assert_refused,
+    forward,
+    other_warnings,
+    predict,
+    report,
+    run,
+    save_problem,
+    train,
+)
 
 QUICK = "--hidden 4 --epochs 1"
 
@@ -17,9 +27,9 @@ def test_a_class_seen_only_in_validation():
     np.save("new.npy", y)
     files = "--validation-data x.npz --validation-labels new.npy"
     assert_refused(f"{DATA} {files}", "new.npy", "row 59 has class 7", "train with rows of that")
-    assert "warnings" not in train(f"{QUICK} --split tail")
+    assert not other_warnings(train(f"{QUICK} --split tail"))
     np.save("y.npy", y)
-    [warning] = train(f"{QUICK} --split tail")["warnings"]
+    [warning] = other_warnings(train(f"{QUICK} --split tail"))
     assert "Class 7 occurs only among the rows held out" in warning
     assert predict().shape == (60, 4)
 
@@ -30,7 +40,7 @@ def test_rows_sorted_by_class():
     said = run(f"{DATA} {QUICK} --split tail --validation-split 0.1").stderr
     assert "sorted by class" in said
     assert "--split random" in said
-    assert "warnings" not in train(f"{QUICK} --validation-split 0.1")
+    assert not other_warnings(train(f"{QUICK} --validation-split 0.1"))
 
 
 def test_a_row_with_no_label():

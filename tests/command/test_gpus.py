@@ -170,7 +170,9 @@ def test_no_hang_is_silent_or_endless(pretend, settings, gpus, first, last):
     pretend(**settings)
     save_problem()
     messages = run(f"{DATA} {SMALL} --gpus {gpus} --gpu-timeout 2 --quiet", 1).stderr
-    lines = [line for line in messages.splitlines() if "unlikely to be much faster" not in line]
+    lines = [
+        line for line in messages.splitlines() if not re.search("much faster|a constant", line)
+    ]
     assert first in lines[0]
     assert lines[-1].startswith("sparsetrain: ")
     assert last in lines[-1]
@@ -220,7 +222,8 @@ def test_gpus_rank_and_score_as_the_cpu_does(three_gpus):
 )
 def test_gpus_train_the_cpus_model_and_it_runs_anywhere(pretend, flags):
     x, _ = save_problem()
-    expected = train(f"{SMALL} --device cpu", "on_cpu")["epochs"][-1]
+    path = "--first-layer touched" if "touched" in flags else ""
+    expected = train(f"{SMALL} --device cpu {path}", "on_cpu")["epochs"][-1]
     actual = train(f"{SMALL} {flags}")["epochs"][-1]
     for key in ["loss", "val_loss", "accuracy"]:
         assert actual[key] == pytest.approx(expected[key], rel=1e-5)

@@ -233,15 +233,18 @@ def test_sample_weights_follow_their_rows_into_losses_but_not_metrics():
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("listed", [False, True])
-def test_class_weights_are_scikit_learns_and_for_training_alone(classes, listed):
+def test_class_weights_are_scikit_learns_in_training_and_validation(classes, listed):
     _, y = save_problem(classes=classes)
     save_labels(2 * y - 1)
     flag, weights = ("-1=0.5,1.0=4", {0: 0.5, 1: 4}) if listed else ("balanced", "balanced")
     [epoch] = train(f"{STILL} --class-weights {flag}")["epochs"]
     p = predict()
     losses = -np.log((np.c_[1 - p, p] if classes == 2 else p)[np.arange(60), y])
-    expected = np.mean(compute_sample_weight(weights, y[:45]) * losses[:45])
-    assert epoch["loss"] == pytest.approx(expected, rel=1e-5)
+    of_class = dict(zip(y[:45], compute_sample_weight(weights, y[:45]), strict=True))
+    weighted = np.array([of_class[each] for each in y]) * losses
+    assert epoch["loss"] == pytest.approx(weighted[:45].mean(), rel=1e-5)
+    assert epoch["val_loss"] == pytest.approx(weighted[45:].mean(), rel=1e-5)
+    [epoch] = train(f"{STILL} --class-weights {flag} --no-weigh-validation")["epochs"]
     assert epoch["val_loss"] == pytest.approx(losses[45:].mean(), rel=1e-5)
 
 

@@ -150,7 +150,7 @@ def test_training_reports_what_it_tallies_and_validation_all():
 def test_defaults_and_refusals_by_task():
     y = tags()
     for labels, flags, defaults, unsuited in [
-        (y[:, 0], "", {"accuracy"}, ["rmse", "recall@1"]),
+        (y[:, 0], "", {"accuracy", "auc", "log_loss"}, ["rmse", "recall@1", "gauc", "ndcg@3"]),
         (y, "--loss multinomial", {"precision@1", "recall@20", "ndcg@20"}, ["accuracy", "mae"]),
         (y - 0.5, "", {"rmse", "mae"}, ["auc", "recall", "recall@0", "recall@2x", "mae@1"]),
     ]:
@@ -159,3 +159,75 @@ def test_defaults_and_refusals_by_task():
         assert report(f"evaluate --model m {DATA}").keys() == {"rows", "loss", *defaults}
         for name in unsuited:
             assert_refused(f"evaluate --model m {DATA} --metrics {name}", "--metrics", name)
+
+
+@pytest.mark.parametrize("flags", ["", "--replicas 3", "--memory-limit 32K"])
+@pytest.mark.parametrize("task", ["binary", "multiclass", "multilabel", "regression"])
+def test_pr_auc_f1_calibration_and_r2_are_scikit_learns(task, flags):
+    """A third of the rows are empty, so their scores tie."""
+    x, y = save_problem(3000, 10, 2 if task == "binary" else 4, density=0.1, noise=0.5)
+    if task in ("multilabel", "regression"):
+        y = x[:, :3].toarray() + np.random.default_rng(0).random((3000, 3))
+        y = y > 0.7 if task == "multilabel" else y * 1000
+    save_labels(y)
+    train("--hidden 8 --epochs 3 --lr 0.03")
+    p = predict()
+    if task == "regression":
+        expected = {"r2": metrics.r2_score(y, p)}
+    elif task == "binary":
+        expected = {
+            "pr_auc": metrics.average_precision_score(y, p),
+            "f1": metrics.f1_score(y, p > 0.5),
+            "calibration": p.mean() / y.mean(),
+        }
+    else:
+        chosen, average = (p.argmax(1), "macro") if task == "multiclass" else (p > 0.5, "micro")
+        expected = {
+            "pr_auc": metrics.average_precision_score(y, p),
+            "f1": metrics.f1_score(y, chosen, average=average),
+        }
+    found = report(f"evaluate --model m {DATA} --metrics {','.join(expected)} {flags}")
+    assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("flags", ["", "--replicas 3 --memory-limit 32K"])
+@pytest.mark.parametrize(
+    "source, task",
+    [("qid", "binary"), ("qid", "multiclass"), ("table", "binary"), ("table", "regression")],
+)
+def test_gauc_and_ndcg_by_group_are_scikit_learns(source, task, flags):
+    random = np.random.default_rng(0)
+    groups, kinds = random.integers(200, size=2000), random.integers(12, size=2000)
+    y = random.binomial(1 if task == "binary" else 3, 0.03 + kinds / 25)
+    rows = zip(y, groups, kinds, strict=True)
+    with open("data", "w") as file:
+        if source == "qid":
+            file.writelines(f"{label} qid:{group} {kind + 1}:1\n" for label, group, kind in rows)
+        else:
+            file.writelines(
+                ["y,user,kind\n", *(f"{label},u{group},k{kind}\n" for label, group, kind in rows)]
+            )
+    columns = "--target y --group user" if source == "table" else ""
+    result = report(f"--data data {columns} --task {task} --model m --hidden none --epochs 3")
+    assert ("val_gauc" in result["baseline"]) == (task == "binary")
+    p = predict(data="data")
+    scores = p @ np.arange(4) if task == "multiclass" else p[:, 0]
+    each = [(y[groups == group], scores[groups == group]) for group in np.unique(groups)]
+    expected = {
+        "ndcg@3": np.mean(
+            [metrics.ndcg_score([a], [b], k=3) if len(a) > 1 else 1 for a, b in each if a.any()]
+        )
+    }
+    if task == "binary":
+        aucs, sizes = zip(
+            *((metrics.roc_auc_score(a, b), len(a)) for a, b in each if np.ptp(a)), strict=True
+        )
+        expected["gauc"] = np.average(aucs, weights=sizes)
+    found = report(f"evaluate --model m --data data --metrics {','.join(expected)} {flags}")
+    assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-6)
+
+
+def test_validation_scores_down_sampled_rows_as_they_are():
+    save_problem(400, classes=2)
+    [epoch] = train("--hidden 8 --epochs 1 --negative-rate 0.1")["epochs"]
+    assert epoch["val_log_loss"] == pytest.approx(epoch["val_loss"], rel=1e-5)

@@ -22,11 +22,11 @@ import scipy.sparse
 from safetensors import safe_open
 from safetensors.numpy import load_file
 
-from harness import PROGRAM, ROOT, assert_same_tensors, report, run
+from harness import OLD_DEFAULTS, PROGRAM, ROOT, assert_same_tensors, report, run
 from parts import libsvm
 
 ROWS = 480
-RUN = "--hidden 4 --activation tanh --batch-size 8 --lr 0.05 --epochs 3 --patience 99 --threads 1"
+RUN = "--hidden 4 --activation tanh --batch-size 8 --epochs 3 --patience 99 --threads 1"
 RUN += " --device cpu --validate-every 20"
 STREAMED = "--memory-limit 16K"
 ITEMS = "--loss multinomial --input-dropout 0.3 --normalize-rows"
@@ -57,6 +57,10 @@ CASES = {
         f"--data x.npz {TOP}",
     ),
 }
+CASES = {
+    name: (f"{training} --lr 0.05", predicting) for name, (training, predicting) in CASES.items()
+}
+CASES["unscaled"] = ("--data large.npz --labels prices.npy", "--data large.npz")
 
 stored = pytest.mark.parametrize(
     "case",
@@ -75,6 +79,8 @@ def save_data():
     scipy.sparse.save_npz("x.npz", x)
     np.save("classes.npy", classes * 10 - 1)
     np.save("amounts.npy", rows % 7 / 4 + rows % 5 / 8)
+    scipy.sparse.save_npz("large.npz", x * 32)
+    np.save("prices.npy", rows % 7 * 10.5)
     np.save("weights.npy", 1 + rows % 3 / 2)
     lines = libsvm(x, np.array(["ham", "spam"])[classes % 2]).splitlines(keepends=True)
     Path("x.svm").write_text("".join(lines))
@@ -134,6 +140,18 @@ def test_a_checkpoint_resumes_to_the_model_of_the_unbroken_run(case):
     assert resumed["best_step"] == expected["best_step"]
     assert losses(resumed) == pytest.approx(expected["losses"], rel=1e-4)
     assert_same_tensors("m", f"{case}.safetensors", 1e-4)
+
+
+@stored
+def test_the_changelogs_flags_bring_back_the_old_defaults(case):
+    save_data()
+    split = "--split auto" if "multinomial" in CASES[case.name][0] else ""
+    result = report(
+        f"{OLD_DEFAULTS} --schedule constant {split} {CASES[case.name][0]} {RUN} --model m"
+    )
+    if case.name != "hashed-ids":  # Its ids hash as they did only in the release's own files.
+        assert losses(result) == pytest.approx(expected_of(case)["losses"], rel=1e-4)
+    assert result["steps"] > expected_of(case)["stopped_at"]
 
 
 @stored

@@ -52,7 +52,9 @@ def test_the_case_that_fails_under_keras_mirrored_strategy():
 )
 def test_losses_agree(rows, flags, path):
     save_problem(rows, features=500, density=0.02)
-    assert_same_losses(f"--hidden 32,16 --dropout 0.2 --first-layer {path} {MIRRORED} {flags}")
+    assert_same_losses(
+        f"--hidden 32,16 --dropout 0.2 --lr 0.001 --first-layer {path} {MIRRORED} {flags}"
+    )
 
 
 @pytest.mark.unsanitized

@@ -80,7 +80,7 @@ def test_a_checkpoint_gives_the_weights_that_its_run_kept():
 @pytest.mark.parametrize("second", ["", "--sampled-softmax 2"])
 def test_new_classes_start_fresh_and_old_ones_keep_their_state(first, second):
     _, y = save_problem()
-    flags = "--hidden 6 --validation-split 0"
+    flags = "--hidden 6 --validation-split 0 --initializer he_normal"
     np.save("y.npy", np.array([2, 9, 10])[y])
     train(f"{flags} {first} --epochs 2 --checkpoint old", "one")
     np.save("y.npy", np.resize([-1, 2, 5, 9, 10, 11], 60))
@@ -229,8 +229,8 @@ def test_weights_shrink_only_where_the_data_repeats_what_they_learned_and_adds_t
     for flags in "--epochs 5", "--validation-split 0", "--shrink 0":
         assert shrink(slice(400), flags) == 0
 
-    train("--hidden 8 --epochs 0", "fresh")
-    assert shrink(slice(400), "--epochs 0 --shrink 0.25") == 0.25
+    train("--hidden 8 --epochs 0 --initializer he_normal", "fresh")
+    assert shrink(slice(400), "--epochs 0 --shrink 0.25 --initializer he_normal") == 0.25
     for name, tensor in load_file("m").items():
         expected = 0.75 * load_file("old")[name] + 0.25 * load_file("fresh")[name]
         np.testing.assert_allclose(tensor, expected, atol=1e-6)

@@ -205,7 +205,7 @@ def test_messages_go_to_standard_error_in_plain_lines():
         "epoch 2/2",
     ]
     assert "\x1b" not in result.stderr
-    assert run(f"{DATA} --epochs 1 --quiet").stderr == ""
+    assert run(f"{DATA} --epochs 1 --validation-split 0 --quiet").stderr == ""
 
 
 def test_threads_do_not_outnumber_the_cores():

@@ -8,7 +8,17 @@ import pytest
 import scipy.sparse
 from sklearn.datasets import dump_svmlight_file
 
-from harness import DATA, assert_refused, predict, report, run, save_problem, shared, train
+from harness import (
+    DATA,
+    assert_refused,
+    other_warnings,
+    predict,
+    report,
+    run,
+    save_problem,
+    shared,
+    train,
+)
 from parts import libsvm, save_parts
 
 RECOMMEND = "--data r.csv --labels r.csv --loss multinomial --epochs 2 --model m"
@@ -55,8 +65,8 @@ def test_mostly_unknown_ids_are_refused_with_one_of_each_side():
     ]:
         assert_refused(command, "upper.csv: ", "SKU5", "sku5", "--allow-unknown")
         allowed = run(f"{command} --allow-unknown --quiet --json")
-        (warning,) = json.loads(allowed.stdout)["warnings"]
-        assert warning.startswith("Ignored") and allowed.stderr == f"Warning: {warning}\n"
+        (warning,) = other_warnings(json.loads(allowed.stdout))
+        assert warning.startswith("Ignored") and allowed.stderr.count(f"Warning: {warning}\n") == 1
 
 
 def test_the_features_that_a_file_has_are_counted_without_its_labels():

@@ -36,8 +36,8 @@ def test_down_sampled_negatives_give_the_probabilities_of_the_whole_population()
 @pytest.mark.parametrize(
     ("flags", "reason"),
     [
-        ("--l2 0.01", "--penalize touched"),
-        ("--l1 0.01", "--penalize touched"),
+        ("--l2 0.01", "--penalize scaled"),
+        ("--l1 0.01", "--penalize scaled"),
         ("--optimizer nadam", "nadam"),
         ("--beta2 0.95", "--beta2"),
         ("--l2 0.01 --penalize touched", None),
@@ -91,7 +91,7 @@ def test_each_layer_drops_its_own_share(rates):
 @pytest.mark.parametrize("path", ["dense", "touched"])
 def test_input_dropout_drops_its_share_and_scales_up_the_rest(path):
     moves = one_step_on_a_row_of_ones(
-        f"--hidden none --input-dropout 0.3 --first-layer {path}", 900
+        f"--hidden none --initializer he --input-dropout 0.3 --first-layer {path}", 900
     )
     inputs = moves["layers.0.weight"][:, 0] / moves["layers.0.bias"]
     assert np.mean(inputs == 0) == pytest.approx(0.3, abs=0.06)
@@ -146,7 +146,7 @@ def test_weights_start_with_the_named_distribution(name):
         ("--optimizer sgd --nesterov", "--momentum"),
         ("--optimizer adagrad --beta1 0.8", "no effect"),
         ("--optimizer nadam --first-layer touched", "closed form"),
-        ("--l2 0.1 --first-layer touched", "--penalize touched"),
+        ("--l2 0.1 --first-layer touched", "--penalize scaled"),
         ("--l2 0.1 --penalize touched --first-layer dense", "does not go with"),
         ("--penalize touched", "--l1 or --l2"),
         ("--l1 -1", "0 or more"),

@@ -15,7 +15,7 @@ import pytest
 import scipy.sparse
 import scipy.special
 
-from harness import save_problem
+from harness import assert_same_tensors, save_problem, train
 
 st = pytest.importorskip("sparsetrain", reason="the Python package was not built")
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -95,8 +95,9 @@ def test_a_row_counts_by_its_weight():
 def test_partial_fit_takes_the_steps_of_a_fit():
     x, y = save_problem(rows=9000, features=10)
     x, y = x[np.argsort(y)], np.array(["a", "b", "c"])[np.sort(y)]
-    whole = classifier(shuffle=False, batch_size=100, max_iter=1).fit(x, y)
-    online = classifier(shuffle=False, batch_size=100)
+    options = dict(shuffle=False, batch_size=100, learning_rate_init=0.001, initializer="he_normal")
+    whole = classifier(max_iter=1, **options).fit(x, y)
+    online = classifier(**options)
     for rows in slice(0, 100), slice(100, None):  # The first has one class.
         online.partial_fit(x[rows], y[rows], classes=["c", "b", "a"])
     np.testing.assert_allclose(online.predict_proba(x), whole.predict_proba(x), atol=1e-6)
@@ -297,10 +298,39 @@ def test_a_forked_child_uses_refits_and_drops_a_model_that_another_thread_is_usi
 def test_a_small_probability_of_either_class_is_not_rounded_to_zero():
     x, y = save_problem(classes=2)
     model = classifier().fit(x, y)
-    logits = model.decision_function(x * 100).astype(np.float64)
+    logits = model.decision_function(x * 500).astype(np.float64)
     assert logits.max() > 20
     expected = scipy.special.log_expit(np.c_[-logits, logits])
-    np.testing.assert_allclose(model.predict_log_proba(x * 100), expected, rtol=1e-5, atol=1e-30)
+    np.testing.assert_allclose(model.predict_log_proba(x * 500), expected, rtol=1e-5, atol=1e-30)
     np.testing.assert_allclose(
-        model.predict_proba(x * 100), np.exp(expected), rtol=1e-5, atol=1e-30
+        model.predict_proba(x * 500), np.exp(expected), rtol=1e-5, atol=1e-30
     )
+
+
+@pytest.mark.parametrize("task", ["classes", "amounts"])
+def test_the_defaults_are_the_commands(task):
+    x, y = save_problem(600, noise=0.5)
+    kind, y = (
+        (st.SparseMLPClassifier, y) if task == "classes" else (st.SparseMLPRegressor, 1e5 * y + 0.5)
+    )
+    np.save("y.npy", y)
+    result = train("--epochs 200")
+    model = kind(random_state=0).fit(x, y)
+    assert model.chosen_ == result["chosen"]
+    assert model.n_iter_ == len(model.validation_scores_) == len(result["epochs"]) < 200
+    model.save("python")
+    assert_same_tensors("python", "m", 0)
+
+
+def test_a_learning_rate_brings_back_scikit_learns_defaults():
+    x, y = save_problem(600)
+    model = st.SparseMLPClassifier(8, learning_rate_init=0.01, max_iter=3).fit(x, y)
+    assert (model.chosen_, model.validation_scores_) == ("", None)
+
+
+def test_tune_and_refit_are_parameters():
+    x, y = save_problem(300)
+    model = st.SparseMLPClassifier(8, max_iter=5, dropout=0, tune=1000, refit=True).fit(x, y)
+    assert "--lr" in model.chosen_
+    assert model.n_iter_ == len(model.loss_curve_) > 0
+    assert model.score(x, y) > 0.6

@@ -17,10 +17,7 @@ st = pytest.importorskip("sparsetrain", reason="the Python package was not built
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 OPTIONS = dict(hidden_layer_sizes=8, max_iter=2, batch_size=16, random_state=7)
-FLAGS = (
-    "--hidden 8 --dropout 0 --initializer glorot_uniform --epsilon 1e-8 --epochs 2 "
-    "--batch-size 16 --seed 7 --validation-split 0"
-)
+FLAGS = "--hidden 8 --epochs 2 --batch-size 16 --seed 7"
 
 
 def sliced_arrow(frame):

@@ -28,8 +28,8 @@ def test_both_write_the_same_model_and_predict_the_same(task):
     }[task]
     save_labels(y)
     train(
-        "--hidden 8,4 --activation gelu --norm layer --dropout 0.25 --initializer glorot_uniform "
-        "--epsilon 1e-8 --epochs 3 --batch-size 16 --seed 7 --validation-split 0"
+        "--hidden 8,4 --activation gelu --norm layer --dropout 0.25 "
+        "--epochs 3 --batch-size 16 --seed 7 --validation-split 0"
     )
     kind = st.SparseMLPRegressor if task == "amounts" else st.SparseMLPClassifier
     options = dict(max_iter=3, batch_size=16, random_state=7)
