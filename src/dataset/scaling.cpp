@@ -49,21 +49,22 @@ ColumnSums::ColumnSums(const RowSource& source, Index width) : rows(source.rows(
       for (Index k = values.offsets[row]; k < values.offsets[row + 1]; ++k) {
         __builtin_prefetch(&columns[values.indices[std::min(k + 32, last)]]);
         Column& column = columns[values.indices[k]];
-        ++column.count;
+        if (column.count++ == 0) seen.push_back(values.indices[k]);
         column.squares += std::pow(scale * values.values[k], 2);
         column.exponents +=
             Index{(std::bit_cast<std::uint32_t>(values.values[k]) >> 23) & 0xFF} - 127;
       }
     }
   });
+  std::ranges::sort(seen);
 }
 
 Units choose_feature_units(const ColumnSums& features, Units known, Index first_new) {
   std::vector<float> sizes;
   Index nonzeros = 0;
-  for (const ColumnSums::Column& column : features.columns) {
-    if (column.count > 0) sizes.push_back(static_cast<float>(size_of(column)));
-    nonzeros += column.count;
+  for (const std::int32_t feature : features.seen) {
+    sizes.push_back(static_cast<float>(size_of(features.columns[feature])));
+    nonzeros += features.columns[feature].count;
   }
   const double typical = median_of(std::move(sizes));
   // Rows of length 1 have small values, and are well scaled.
@@ -73,13 +74,12 @@ Units choose_feature_units(const ColumnSums& features, Units known, Index first_
   const double usual = std::min(typical / unit, 1.0);
 
   std::vector<std::int32_t> far;
-  for (auto feature = static_cast<std::int32_t>(first_new); feature < features.columns.size();
-       ++feature) {
+  for (const std::int32_t feature : features.seen) {
     const ColumnSums::Column& column = features.columns[feature];
     // The values of rare features, such as words, scatter widely for no reason of scale.
     const Band band =
         10 * column.count >= features.rows ? Band{usual / 16, 8} : Band{usual / 512, 64};
-    if (column.count > 0 && band.lacks(size_of(column) / unit, column.count))
+    if (feature >= first_new && band.lacks(size_of(column) / unit, column.count))
       far.push_back(feature);
   }
   // A model's description lists them.
@@ -99,9 +99,9 @@ Units choose_feature_units(const ColumnSums& features, Units known, Index first_
 
 std::vector<Index> features_with_outliers(const ColumnSums& features, Index first_new) {
   std::vector<Index> found;
-  for (Index feature = first_new; feature < features.columns.size(); ++feature) {
+  for (const std::int32_t feature : features.seen) {
     const ColumnSums::Column& column = features.columns[feature];
-    if (column.count < 2 || size_of(column) <= 64) continue;
+    if (feature < first_new || size_of(column) <= 64) continue;
     const double geometric_mean =
         std::exp2(static_cast<double>(column.exponents) / static_cast<double>(column.count));
     if (size_of(column) > 1000 * geometric_mean) found.push_back(feature);

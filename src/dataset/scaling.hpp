@@ -22,7 +22,8 @@ struct ColumnSums {
 
   Index rows;
   Array<Column> columns;
-  double squared_lengths = 0;  ///< the sum over the rows of their count of non-zeros, squared
+  std::vector<std::int32_t> seen;  ///< the columns that have any, ascending
+  double squared_lengths = 0;      ///< the sum over the rows of their count of non-zeros, squared
 };
 
 /// Keeps the `known` units of the features before `first_new`, in which `features` are counted.

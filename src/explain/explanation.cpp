@@ -22,12 +22,19 @@ Index find_row(const DatasetInfo& data, const std::string& name) {
   return static_cast<Index>(*number);
 }
 
+/// A regression's only target goes by its column's heading.
+std::string name_of_output(const Schema& schema, Index output) {
+  const std::shared_ptr<const IdList>& headings = encoding_of(schema).label_names;
+  const bool is_headed = schema.label_columns == 1 && headings && headings->size() == 1;
+  return is_headed ? std::string((*headings)[0]) : schema.output_name(output);
+}
+
 std::int32_t find_output(const Schema& schema, Index outputs, const std::string& name) {
   for (std::int32_t output = 0; output < outputs; ++output) {
-    if (schema.output_name(output) == name) return output;
+    if (name_of_output(schema, output) == name) return output;
   }
   refuse("the model has no output {}. Give --for one such as {}.", shown_name(name),
-         shown_name(schema.output_name(0)));
+         shown_name(name_of_output(schema, 0)));
 }
 
 }  // namespace
@@ -58,7 +65,7 @@ Explanation explain_rows(const Network& network, const WeightSource& weights,
                     .ignored = rows.ignored()};
   if (row >= 0) {
     RowExplanation& one = found.row.emplace(attributor.explain(row, options.top));
-    one.output = schema.output_name(outputs[row].index);
+    one.output = name_of_output(schema, outputs[row].index);
   }
   if (found.rows < Attributor::kFewestToAverage)
     found.notes.emplace_back(

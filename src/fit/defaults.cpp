@@ -37,7 +37,8 @@ double learning_rate_for(const Network& network, const DataShape& shape, Index b
   const auto batch = std::min(static_cast<double>(batch_size), rows);
   const double usual = network.hidden.empty()
                            ? 0.02 / std::sqrt(std::max(shape.row_length * shape.mean_square, 1.0))
-                           : 0.002 * std::clamp(std::sqrt(20 / shape.row_length), 0.5, 1.0);
+                           : 0.002 * std::clamp(std::pow(20 / shape.row_length, 1.5),
+                                                are_bags(shape) ? 0.5 : 0.15, 1.0);
   return usual *
          std::min(std::sqrt(std::max(batch / 128, 1.0) * std::max(20 * batch / rows, 1.0)), 5.0);
 }
@@ -94,10 +95,10 @@ Settings choose_penalty(const AllOptions& given, const Network& network, const D
   if (objective.l1 > 0 || objective.l2 ||
       (objective.penalize != Penalize::kAuto && objective.penalize != Penalize::kScaled))
     return {};
-  const double of_network = (network.task == Task::kRegression ? 2.5 : 1) *
-                            (2.5 + 17 * std::pow(shape.rare_length, 0.75));
+  const double of_network =
+      (network.task == Task::kRegression ? 2 : 1) * std::min(3 + 120 * shape.rare_share, 40.0);
   double l2 =
-      std::min((network.hidden.empty() ? 3 : of_network) / static_cast<double>(shape.rows), 0.006) *
+      std::min((network.hidden.empty() ? 3 : of_network) / static_cast<double>(shape.rows), 0.003) *
       std::min(shape.mean_square, 1.0);
   if (are_bags(shape)) l2 /= network.hidden.empty() ? 3 : 100;
   if (network.task != Task::kMultilabel) l2 /= static_cast<double>(network.outputs());

@@ -19,7 +19,7 @@ struct DataShape {
   double mean_square = 1;  ///< of the non-zeros, in their units
   double row_length = 1;   ///< the mean count of non-zeros
   double length_variance = 0;
-  double rare_length = 0;  ///< the mean count of those in features that are not common
+  double rare_share = 0;  ///< of the non-zeros, in features that are not common
 };
 
 /// False once the options say anything of the optimizer or the penalty: the rest are then Keras's.

@@ -23,17 +23,17 @@ DataShape shape_of(const ColumnSums& features, const Units& counted_in, const Un
   DataShape shape{.rows = features.rows};
   double squares = 0;
   Index nonzeros = 0;
-  for (Index i = 0; i < features.columns.size(); ++i) {
-    if (features.columns[i].count == 0) continue;
+  Index rare = 0;
+  for (const std::int32_t i : features.seen) {
     squares += std::ldexp(features.columns[i].squares,
                           2 * (counted_in.exponent_of(i) - units.exponent_of(i)));
     nonzeros += features.columns[i].count;
     if (features.columns[i].count < DataShape::kFewestOfACommonFeature)
-      shape.rare_length +=
-          static_cast<double>(features.columns[i].count) / static_cast<double>(features.rows);
+      rare += features.columns[i].count;
   }
   if (nonzeros == 0) return shape;
   shape.mean_square = squares / static_cast<double>(nonzeros);
+  shape.rare_share = static_cast<double>(rare) / static_cast<double>(nonzeros);
   shape.row_length = static_cast<double>(nonzeros) / static_cast<double>(features.rows);
   shape.length_variance = features.squared_lengths / static_cast<double>(features.rows) -
                           shape.row_length * shape.row_length;
@@ -158,7 +158,7 @@ const ColumnSums& FitSetup::training_sums() {
 std::vector<bool> FitSetup::trained_features() {
   const ColumnSums& sums = training_sums();
   std::vector<bool> trained(network_.features);
-  for (Index i = 0; i < network_.features; ++i) trained[i] = sums.columns[i].count > 0;
+  for (const std::int32_t feature : sums.seen) trained[feature] = true;
   return trained;
 }
 
@@ -170,7 +170,7 @@ std::vector<float> FitSetup::penalty_scales() {
         -1 / std::expm1(static_cast<double>(task_.rows.sample.batch_size) * std::log1p(-share)));
   };
   std::vector<float> scales(network_.features, scale_of(1));
-  for (Index i = 0; i < network_.features; ++i) {
+  for (const std::int32_t i : sums.seen) {
     if (sums.columns[i].count > 1) scales[i] = scale_of(sums.columns[i].count);
   }
   training_sums_.reset();

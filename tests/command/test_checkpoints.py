@@ -177,7 +177,7 @@ def test_resuming_names_what_differs():
     )
     assert_refused(f"{resume} --epochs 1", "--epochs 2 or more")
     np.save("y.npy", y[::-1])
-    assert_refused(resume, "with other labels.")
+    assert_refused(resume, "with other labels,")
     np.save("y.npy", y)
     x.data[-1] *= 2
     scipy.sparse.save_npz("x.npz", x)
@@ -273,7 +273,8 @@ def test_divergence_spares_the_last_good_checkpoint():
     x, _ = save_problem()
     x.data[x.indptr[40] : x.indptr[41]] = 3e38
     scipy.sparse.save_npz("x.npz", x)
-    flags = f"{DATA} --model m --batch-size 4 --no-shuffle --validation-split 0 --scale none"
+    flags = f"{DATA} --model m --batch-size 4 --no-shuffle --validation-split 0"
+    flags += f" --lr 0.001 {OLD_DEFAULTS}"
     message = run(f"{flags} --checkpoint-every 0 --quiet", 1).stderr
     assert "epoch 1, at step 11" in message
     assert "checkpoint, of step 10, is m.checkpoint" in message

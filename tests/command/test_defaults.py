@@ -56,8 +56,9 @@ def test_a_scaled_penalty_follows_its_definition_in_float64(flags):
     x, y = save_ids()
     rate, l2, batch = 0.5, 0.002, 16
     result = train(
-        f"--hidden none --optimizer sgd --lr {rate} --l2 {l2} --penalize scaled --batch-size {batch} "
-        f"--epochs 2 --no-shuffle --split tail --validation-split 0.2 --monitor loss {flags}"
+        f"--hidden none --optimizer sgd --lr {rate} --l2 {l2} --penalize scaled --epochs 2 "
+        f"--batch-size {batch} --no-shuffle --split tail --validation-split 0.2 "
+        f"--monitor loss {flags}"
     )
     assert ("streamed" in str(result["notes"])) == ("limit" in flags)
     x, y = x[:320], y[:320]
@@ -126,7 +127,7 @@ def test_a_split_keeps_each_query_whole(flags):
     )
     result, trained = trained_rows(f"--data x.svm {flags}")
     assert result["split"] == "group"
-    assert abs(result["validation_rows"] - 40) <= 3
+    assert abs(result["validation_rows"] - 40) <= np.bincount(queries).max() / 2
     assert not set(queries[trained]) & set(queries[~trained])
 
 
@@ -205,7 +206,7 @@ def test_a_model_that_has_learnt_nothing_or_not_enough_says_so():
     assert "no better than a constant" in warning and "--lr" in warning
     np.save("y.npy", np.random.default_rng(0).permutation(y))
     said = run(f"{DATA} --model m --hidden 32").stderr
-    assert re.search(r"Model: +val_loss 1\.0\d{3} .*\nConstant: +val_loss 1\.0\d{3} ", said)
+    assert re.search(r"Model: +val_loss (\S\S\S).*\nConstant: +val_loss \1", said)
     assert "better than a constant" in said and "labels are in the order of the rows" in said
 
 

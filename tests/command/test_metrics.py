@@ -169,8 +169,8 @@ def test_pr_auc_f1_calibration_and_r2_are_scikit_learns(task, flags):
     if task in ("multilabel", "regression"):
         y = x[:, :3].toarray() + np.random.default_rng(0).random((3000, 3))
         y = y > 0.7 if task == "multilabel" else y * 1000
-    save_labels(y)
-    train("--hidden 8 --epochs 3 --lr 0.03")
+    save_labels(y if y.ndim == 1 else scipy.sparse.csr_matrix(y))
+    train(f"--hidden 8 --epochs 3 --lr 0.03 --task {task}")
     p = predict()
     if task == "regression":
         expected = {"r2": metrics.r2_score(y, p)}

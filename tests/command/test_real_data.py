@@ -59,11 +59,11 @@ def test_adult_auc():
 
 
 def test_bibtex_precision_at_1():
-    assert score("bibtex") >= 0.61
+    assert score("bibtex") >= 0.62
 
 
 def test_movielens_rmse():
-    assert score("movielens_ratings") <= 0.87
+    assert score("movielens_ratings") <= 0.86
 
 
 @slow

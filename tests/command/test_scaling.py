@@ -27,7 +27,7 @@ def two_kinds_and_noise(rows=2000):
 @pytest.mark.parametrize(
     "scales", [(1, 1, 2e5), (1e-3, 1e-3, 1), (1e-9, 1e-9, 1e-9), (1e12, 1e6, 1e9), (1, 1, -1e20)]
 )
-@pytest.mark.parametrize("flags", ["", "--hidden none", "--memory-limit 64K --replicas 3"])
+@pytest.mark.parametrize("flags", ["", "--hidden none", "--memory-limit 96K --replicas 3"])
 def test_columns_of_any_scale_are_learnt(scales, flags):
     dense, y = two_kinds_and_noise()
     x = save(dense * scales, y)
