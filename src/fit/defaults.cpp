@@ -96,7 +96,7 @@ Settings choose_penalty(const AllOptions& given, const Network& network, const D
       (objective.penalize != Penalize::kAuto && objective.penalize != Penalize::kScaled))
     return {};
   const double of_network =
-      (network.task == Task::kRegression ? 2 : 1) * std::min(3 + 120 * shape.rare_share, 40.0);
+      (network.task == Task::kRegression ? 1.5 : 1) * std::min(3 + 120 * shape.rare_share, 40.0);
   double l2 =
       std::min((network.hidden.empty() ? 3 : of_network) / static_cast<double>(shape.rows), 0.003) *
       std::min(shape.mean_square, 1.0);

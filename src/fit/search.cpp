@@ -51,6 +51,7 @@ Search::Search(const AllOptions& given, Settings choices, const History& first)
     const double error = score_of(first);
     add_ladder("--huber-delta", {"", rounded_text(2 * error), rounded_text(error)}, "");
   }
+  const Index dropout_ladder = std::ssize(ladders_);
   if (!network.hidden.empty() && is_open("--dropout")) {
     add_ladder(
         "--dropout", {"0", "0.15", "0.3", "0.5", "0.6", "0.7", "0.8"},
@@ -63,6 +64,11 @@ Search::Search(const AllOptions& given, Settings choices, const History& first)
   if (choices_.contains("--lr"))
     add_ladder("--lr", multiples(choices_["--lr"], 2, 3), choices_["--lr"]);
   if (is_open("--input-dropout")) add_ladder("--input-dropout", {"0", "0.1", "0.25", "0.4"}, "0");
+  // Where dropout does the regularising, a wider layer with more of it is the likeliest gain.
+  if (choices_.contains("--dropout") && std::stod(choices_["--dropout"]) > 0.5 &&
+      is_open("--dropout") && is_open("--hidden") && network.init.empty()) {
+    opening_ = {2 * dropout_ladder, 2 * dropout_ladder + 2};
+  }
   tried_.insert(proposed_ = best_);
   if (!std::isnan(score_of(first))) report(score_of(first));
 }
@@ -83,6 +89,7 @@ std::optional<Settings> Search::propose() {
   constexpr std::size_t kMostTrials = 100;
   const Index moves = 2 * std::ssize(ladders_);
   if (moves == 0 || tried_.size() >= kMostTrials) return std::nullopt;
+  if (!opening_.empty() && try_moves(std::exchange(opening_, {}))) return flags_at(proposed_);
   for (Index i = 0; i < moves; ++i, move_ = (move_ + 1) % moves) {
     if (try_moves({move_})) return flags_at(proposed_);
   }

@@ -47,7 +47,8 @@ class Search {
   Point best_;
   double least_badness_ = INFINITY;
   Point proposed_;
-  Index move_ = 0;  ///< twice a ladder's number, plus 1 to go down it
+  std::vector<Index> opening_;  ///< moves to make together, before any others
+  Index move_ = 0;              ///< twice a ladder's number, plus 1 to go down it
 };
 
 }  // namespace sparsetrain
