@@ -48,7 +48,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="holds data/NAME/ and tables/NAME_train.*")
     parser.add_argument("--only", nargs="+", choices=[data.name for data in DATA_SETS])
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--tune", type=float, default=30, help="seconds; 0 leaves those runs out")
+    parser.add_argument("--tune", type=float, default=20, help="seconds; 0 leaves those runs out")
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
 

@@ -4,13 +4,13 @@
 #include <fmt/ranges.h>
 
 #include "api/model_state.hpp"
+#include "base/errors.hpp"
 #include "distributed/agreement.hpp"
 #include "explain/explanation.hpp"
 #include "fit/evaluation.hpp"
 #include "fit/fit_task.hpp"
 #include "fit/prediction.hpp"
 #include "model/model_file.hpp"
-#include "base/errors.hpp"
 
 namespace sparsetrain {
 

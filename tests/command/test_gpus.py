@@ -355,3 +355,15 @@ def test_ranks_fall_back_to_the_cpu_together(pretend):
     assert "2 ranks on 1 host, the first with CPU" in messages
     assert "could not be used: on rank 1, GPU 1: no kernel image" in messages
     assert_same_tensors("m", "on_cpu", 2e-5)
+
+
+@pytest.mark.parametrize("task, names", [("multiclass", "pr_auc,f1,auc"), ("regression", "r2")])
+def test_gpus_follow_the_chosen_defaults_and_give_the_cpus_metrics(three_gpus, task, names):
+    x, _ = save_problem(200, features=600, density=0.01)
+    scipy.sparse.save_npz("x.npz", x * 1e4)
+    flags = (
+        f"--hidden 8 --activation tanh --batch-size 32 --epochs 2 --task {task} --metrics {names}"
+    )
+    expected = train(f"{flags} --device cpu", "on_cpu")["epochs"][-1]
+    actual = train(f"{flags} {three_gpus} --report r.html")["epochs"][-1]
+    assert actual | {"seconds": 0} == pytest.approx(expected | {"seconds": 0}, rel=1e-4, abs=1e-6)

@@ -151,3 +151,15 @@ def test_ranks_list_the_best_outputs_even_where_probabilities_tie():
     expected = run(predict).stdout
     assert 0 < sum(line.count(",0,") > 1 for line in expected.splitlines()) < 60
     assert MPI.run(predict, 3).stdout == expected
+
+
+def test_ranks_choose_search_score_and_report_as_one_process_does():
+    x, _ = save_problem(351, features=701, classes=2, density=0.02)
+    scipy.sparse.save_npz("x.npz", x * 1e4)
+    flags = (
+        "--device cpu --hidden 8 --activation tanh --batch-size 31 --epochs 3 --metrics pr_auc,f1"
+    )
+    assert "scaled" in assert_same_as_one_process(f"{flags} {SHARDED} --refit", 3)["chosen"]
+    result = MPI.report(f"{DATA} --model m {flags} {SHARDED} --tune 3 --report r.html", 3)
+    assert len(result["trials"]) > 1
+    assert 'id="importance"' in Path("r.html").read_text()
