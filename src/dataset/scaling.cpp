@@ -84,8 +84,8 @@ Units choose_feature_units(const ColumnSums& features, Units known, Index first_
   }
   // A model's description lists them.
   constexpr std::size_t kMostListed = 1 << 16;
-  std::ranges::stable_sort(far, std::greater(),
-                           [&](Index feature) { return features.columns[feature].count; });
+  std::ranges::sort(
+      far, {}, [&](Index feature) { return std::pair(-features.columns[feature].count, feature); });
   far.resize(std::min(far.size(), kMostListed));
   std::ranges::sort(far);
   for (const std::int32_t feature : far) {

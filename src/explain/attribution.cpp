@@ -16,8 +16,8 @@ void add_scaled(reference::Matrix& sums, Index row, double factor, std::span<con
 std::vector<Index> largest(const std::vector<double>& values, Index top) {
   std::vector<Index> order(values.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](Index input) {
-    return std::isnan(values[input]) ? 0 : std::abs(values[input]);
+  std::ranges::sort(order, {}, [&](Index input) {
+    return std::pair(std::isnan(values[input]) ? 0 : -std::abs(values[input]), input);
   });
   if (top > 0 && top < std::ssize(order)) order.resize(top);
   return order;

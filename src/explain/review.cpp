@@ -13,7 +13,8 @@ std::vector<Review::Bin> calibration_of(std::span<const Entry> leading, const Sp
                                         double unit) {
   const Index rows = std::ssize(leading);
   Array<std::int32_t> order = all_rows(rows);
-  std::ranges::stable_sort(order, {}, [&](Index row) { return sortable(leading[row].value); });
+  std::ranges::sort(order, {},
+                    [&](Index row) { return std::pair(sortable(leading[row].value), row); });
   std::vector<Review::Bin> bins(std::clamp<Index>(rows / 20, 1, 10));
   for (Index place = 0; place < rows; ++place) {
     const std::int32_t row = order[place];
@@ -39,7 +40,7 @@ void add_confusion(const Network& network, std::span<const Entry> leading,
   std::vector<Index> counts(classes);
   for (Index row = 0; row < targets.rows; ++row) ++counts[class_of(targets, row)];
   Array<std::int32_t> shown = all_rows(classes);
-  std::ranges::stable_sort(shown, std::greater(), [&](Index each) { return counts[each]; });
+  std::ranges::sort(shown, {}, [&](Index each) { return std::pair(-counts[each], each); });
   shown.truncate(kMostShown);
   std::ranges::sort(shown);
   for (const std::int32_t each : shown) review.classes.push_back(network.classes[each]);

@@ -15,8 +15,8 @@ class ConstantModel {
  public:
   ConstantModel(Objective objective, std::vector<float> logits)
       : objective_(objective), logits_(std::move(logits)), by_logit_(all_rows(outputs())) {
-    std::ranges::stable_sort(by_logit_, std::greater(),
-                             [&](Index output) { return logits_[output]; });
+    std::ranges::sort(by_logit_, {},
+                      [&](Index output) { return std::pair(-sortable(logits_[output]), output); });
     const float largest = logits_[by_logit_[0]];
     double total = 0;
     for (const float logit : logits_) total += total_term(objective_.is_softmax(), logit, largest);

@@ -76,6 +76,7 @@ std::string still_improving_warning(const History& history, const FitTask& task)
   if (!monitor.of_validation || history.stopped_early || history.best_step < history.steps)
     return "";
   std::vector<double> looks;
+  looks.reserve(history.validations.size() + history.epochs.size());
   for (const Validation& validation : history.validations)
     looks.push_back(monitor.badness(validation));
   for (const Epoch& epoch : history.epochs) {

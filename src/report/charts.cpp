@@ -17,8 +17,8 @@ class Axis {
  public:
   Axis(const std::vector<Curve>& curves, double Curve::Point::* coordinate, double from, double to)
       : from_(from), to_(to) {
-    double least = INFINITY;
-    double most = -INFINITY;
+    double least = HUGE_VAL;
+    double most = -HUGE_VAL;
     for (const Curve& curve : curves) {
       for (const Curve::Point& point : curve.points) {
         least = std::min(least, point.*coordinate);
