@@ -25,7 +25,7 @@ def _encoded(x: pd.DataFrame, test: pd.DataFrame) -> tuple[Rows, Rows]:
     """One-hot categories, and splines of each number's rank."""
     numbers = list(x.select_dtypes("number"))
     splines = make_pipeline(
-        SimpleImputer(strategy="constant", fill_value=-1e6),
+        SimpleImputer(strategy="constant", fill_value=-1_000_000),
         QuantileTransformer(random_state=0),
         SplineTransformer(n_knots=24, degree=1, sparse_output=True),
     )

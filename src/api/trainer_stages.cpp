@@ -8,6 +8,7 @@
 #include "base/stopwatch.hpp"
 #include "explain/review.hpp"
 #include "fit/search.hpp"
+#include "sparsetrain/text.hpp"
 
 namespace sparsetrain {
 
@@ -21,17 +22,31 @@ History Trainer::State::fit_in_stages(std::unique_ptr<State>& state, const Datas
         "--monitor of the training rows.",
         options.refit ? "--refit" : "--tune");
   }
-  FitOptions used = options;
   History history =
-      options.tune > 0 ? tune(state, data, used) : state->fit(data, options, std::nullopt);
+      options.tune > 0 ? tune(state, data, options) : state->fit(data, options, std::nullopt);
   if (history.interrupted) return history;
-  if (options.review) history.review = state->review(data, used);
-  if (options.refit && history.best_step > 0) refit(state, data, used, history);
+  // There is a model by now, which no later failure may cost.
+  const auto attempt = [&, group = state->group_](std::string_view consequence,
+                                                  const std::function<void()>& stage) {
+    try {
+      run_collectively(group, stage);
+    } catch (const Error& error) {
+      history.plan.warnings.push_back(fmt::format("{}: {}", consequence, error.what()));
+    }
+  };
+  if (options.review)
+    attempt("The report lacks importance and calibration",
+            [&] { history.review = state->review(data, options); });
+  const bool is_out_of_time = options.tune > 0 && history.trials.empty();
+  if (options.refit && history.best_step > 0 && !is_out_of_time) {
+    attempt("The model is the one from before --refit, which failed",
+            [&] { refit(state, data, options, history); });
+  }
   return history;
 }
 
 History Trainer::State::tune(std::unique_ptr<State>& best, const Dataset& data,
-                             FitOptions& options) {
+                             const FitOptions& options) {
   const Stopwatch clock;
   double limit = options.tune;
   bool was_stopped = false;
@@ -140,16 +155,12 @@ void Trainer::State::refit(std::unique_ptr<State>& state, const Dataset& data,
   }
   state->release_engine();
   auto second = std::make_unique<State>(state->schema_, all.trainer);
-  std::string failure;
-  try {
-    if (second->fit(data, all.fit, std::move(replay)).interrupted) failure = "it was stopped.";
-  } catch (const FitError& error) {
-    failure = error.what();
-  }
-  if (!failure.empty()) {
-    history.plan.warnings.push_back(
-        "The model is the one from before --refit, which did not end: " + failure);
-    return;
+  const History done = second->fit(data, all.fit, std::move(replay));
+  if (done.interrupted) fail("it was stopped.");
+  // Nothing validates these weights, so only their training loss can show that they went astray.
+  if (!done.epochs.empty() && done.epochs.back().loss > 2 * history.epochs.front().loss) {
+    fail("its training loss rose to {}. Check the held-out rows for outliers.",
+         significant(done.epochs.back().loss));
   }
   second->automatic_checkpoint_ = state->automatic_checkpoint_;
   second->start_.network.encoding.sketch = state->network().encoding.sketch;

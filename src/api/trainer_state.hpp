@@ -11,8 +11,7 @@
 
 namespace sparsetrain {
 
-/// Its members are defined by job, in trainer.cpp, trainer_fit.cpp, trainer_start.cpp and
-/// trainer_stages.cpp.
+/// The network, and its weights wherever they lie: in a starting point or in an engine.
 class Trainer::State {
  public:
   using Contents = std::function<void(const ByteWriter&)>;
@@ -38,52 +37,25 @@ class Trainer::State {
                                const FitOptions& options);
 
  private:
-  /// It leaves in `options` those of the best trial.
-  static History tune(std::unique_ptr<State>& best, const Dataset& data, FitOptions& options);
+  // Around a fit: trainer_stages.cpp
+  static History tune(std::unique_ptr<State>& best, const Dataset& data, const FitOptions& options);
   static void refit(std::unique_ptr<State>& state, const Dataset& data, const FitOptions& options,
                     History& history);
-
   /// Empty on all ranks but the first.
   std::optional<Review> review(const Dataset& data, const FitOptions& options) const;
 
-  /// Keeps the weights alone, on the host.
-  void release_engine();
-  Placement placement() const { return hardware_.placement(first_layer_.sharding_pays); }
-
-  void require_finished() const;
-  const WeightSource& weights() const;
-  Settings settings(const FitSetup& setup, const TrainConfig& training) const;
-  Settings settings(const FitSetup& setup) const { return settings(setup, training_); }
-
+  // Starting the engine: trainer_start.cpp
   /// An engine that is running keeps its learning rate and its penalty.
   FitSetup::Inherited inheritance(bool chooses_more) const;
   TrainConfig training_for(const FitSetup& setup) const;
   void adopt(const FitSetup& setup);
-
-  /// Returns the share.
-  double shrink_once(const Sketch& today);
+  double shrink_once(const Sketch& today);  ///< Returns the share.
   void start(FitSetup& setup, const CheckpointFile& file);
-  FitOutcome run(const FitSetup& setup, const Checkpointing& checkpointing);
-  Scores run_update(const FitTask& task);
-  void keep_best_weights();
-  void stop_with_kept_weights();
-  [[noreturn]] void fail_after(const Divergence& divergence, const FitOutcome& outcome,
-                               const FitTask& task);
-  Sources engine_state() const { return {engine_.get(), engine_->kept_weights()}; }
-
-  void gather(const Sources& own, const std::function<void(const Sources&)>& use) const;
-  void gather_finite(const Sources& own, const std::function<void(const Sources&)>& use) const;
-
-  /// `whole` is the gathered engine_state(), and outlives the result.
-  Contents checkpoint_of(const Sources& whole, bool is_automatic) const;
-  void write_checkpoint(const FitSetup& setup, CheckpointFile& file);
   void begin(const FitSetup& setup);
   void start_from_init(const FitTask& task);
-
   /// The saved state is laid out for its first layer's path, whichever this release would choose.
   std::pair<TrainConfig, FirstLayerChoice> training_to_resume(const FitRecord& record,
                                                               const FitSetup& setup) const;
-
   /// Null if `usual` serves.
   std::unique_ptr<FitSetup> setup_to_resume(const FitRecord& record, const Dataset& data,
                                             const AllOptions& given, const FitSetup& usual) const;
@@ -92,8 +64,31 @@ class Trainer::State {
   void resume(const FitSetup& setup, const std::filesystem::path& path);
   EnginePlan engine_plan(const FitTask& task) const;
   void start_engine(const FitTask& task, const WeightSource& source);
-  std::vector<std::string> hardware_warnings(const FitTask& task) const;
+
+  // Running and ending: trainer_fit.cpp
   FitPlan make_plan(const FitSetup& setup, const CheckpointFile& file);
+  std::vector<std::string> hardware_warnings(const FitTask& task) const;
+  Settings settings(const FitSetup& setup, const TrainConfig& training) const;
+  Settings settings(const FitSetup& setup) const { return settings(setup, training_); }
+  FitOutcome run(const FitSetup& setup, const Checkpointing& checkpointing);
+  Scores run_update(const FitTask& task);
+  void keep_best_weights();
+  void release_engine();  ///< Keeps the weights alone, on the host.
+  void stop_with_kept_weights();
+  [[noreturn]] void fail_after(const Divergence& divergence, const FitOutcome& outcome,
+                               const FitTask& task);
+
+  // The weights and their files: trainer.cpp
+  Placement placement() const { return hardware_.placement(first_layer_.sharding_pays); }
+  void require_finished() const;
+  const WeightSource& weights() const;
+  Sources engine_state() const { return {engine_.get(), engine_->kept_weights()}; }
+  void gather(const Sources& own, const std::function<void(const Sources&)>& use) const;
+  void gather_finite(const Sources& own, const std::function<void(const Sources&)>& use) const;
+  /// `whole` is the gathered engine_state(), and outlives the result.
+  Contents checkpoint_of(const Sources& whole, bool is_automatic) const;
+  void write_checkpoint(const FitSetup& setup, CheckpointFile& file);
+
   Schema schema_;
   TrainerOptions options_;
   ProcessGroup* group_;

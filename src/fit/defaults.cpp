@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "dataset/training_data.hpp"
+#include "options/option_builder.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -125,8 +126,10 @@ std::string as_flags(const Settings& options) {
   return fmt::format("{}", fmt::join(words, " "));
 }
 
+double number_of(const std::string& text) { return parse_number<double>("a chosen flag", text); }
+
 std::string rounded_text(double number) {
-  return fmt::to_string(std::stod(fmt::format("{:.2g}", number)));
+  return fmt::to_string(number_of(fmt::format("{:.2g}", number)));
 }
 
 }  // namespace sparsetrain

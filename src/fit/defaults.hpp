@@ -37,6 +37,9 @@ Settings choose_patience(const AllOptions& given, Index rows);
 /// Such as "--lr 0.003 --schedule plateau", in the order of the table of options.
 std::string as_flags(const Settings& options);
 
+/// Of a flag that was chosen. Unlike std::stod, it ignores the locale.
+double number_of(const std::string& text);
+
 /// To two significant digits.
 std::string rounded_text(double number);
 

@@ -26,7 +26,7 @@ bool is_loss_the_squared_rmse(const History& fit) {
 std::vector<std::string> multiples(const std::string& middle, double factor, int reach) {
   std::vector<std::string> values;
   for (int power = -reach; power <= reach; ++power)
-    values.push_back(rounded_text(std::stod(middle) * std::pow(factor, power)));
+    values.push_back(rounded_text(number_of(middle) * std::pow(factor, power)));
   return values;
 }
 
@@ -65,7 +65,7 @@ Search::Search(const AllOptions& given, Settings choices, const History& first)
     add_ladder("--lr", multiples(choices_["--lr"], 2, 3), choices_["--lr"]);
   if (is_open("--input-dropout")) add_ladder("--input-dropout", {"0", "0.1", "0.25", "0.4"}, "0");
   // Where dropout does the regularising, a wider layer with more of it is the likeliest gain.
-  if (choices_.contains("--dropout") && std::stod(choices_["--dropout"]) > 0.5 &&
+  if (choices_.contains("--dropout") && number_of(choices_["--dropout"]) > 0.5 &&
       is_open("--dropout") && is_open("--hidden") && network.init.empty()) {
     opening_ = {2 * dropout_ladder, 2 * dropout_ladder + 2};
   }
@@ -132,16 +132,16 @@ Settings Search::flags_at(const Point& point) const {
   }
   // A weight is about a tenth, so a tenth as much of L1 pulls as hard.
   if (const auto share = flags.extract(kL1Share); share && share.mapped() != "0") {
-    const double penalty = std::stod(flags["--l2"]);
-    flags["--l1"] = rounded_text(penalty * std::stod(share.mapped()) / 10);
-    flags["--l2"] = rounded_text(penalty * (1 - std::stod(share.mapped())));
+    const double penalty = number_of(flags["--l2"]);
+    flags["--l1"] = rounded_text(penalty * number_of(share.mapped()) / 10);
+    flags["--l2"] = rounded_text(penalty * (1 - number_of(share.mapped())));
   }
   // Huber's loss is half the squared error, and so are the penalties that go with it.
   if (const auto delta = flags.extract("--huber-delta"); delta && !delta.mapped().empty()) {
     flags.insert(
         {{"--loss", "huber"}, {"--huber-delta", delta.mapped()}, {"--monitor", monitor_.name()}});
     for (const char* penalty : {"--l1", "--l2"}) {
-      if (flags.contains(penalty)) flags[penalty] = rounded_text(std::stod(flags[penalty]) / 2);
+      if (flags.contains(penalty)) flags[penalty] = rounded_text(number_of(flags[penalty]) / 2);
     }
   }
   const Settings defaults = option_texts({}, Option::Scope::kResult);

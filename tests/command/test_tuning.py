@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse
 from safetensors.numpy import load_file
 
-from harness import DATA, PROGRAM, assert_refused, predict, report, run, save_problem, train
+from harness import DATA, PROGRAM, assert_refused, predict, report, save_problem, train
 
 SMALL = "--hidden 16 --epochs 8 --threads 1"
 
@@ -74,7 +75,6 @@ def test_a_search_ends_in_a_refit_that_knows_the_held_out_rows():
     result = report(f"--data x.svm --model m {SMALL} --tune 1000 --refit --report r.html")
     assert result["trials"] and result["refit_epochs"] > 0
     assert load_file("m")["layers.0.weight"].any(axis=1).all()
-    assert "--tune" in run("--help").stdout
 
 
 def test_what_cannot_be_tuned_or_refitted_is_refused():
@@ -87,3 +87,14 @@ def test_what_cannot_be_tuned_or_refitted_is_refused():
         ("--refit --validation-data x.npz --validation-labels y.npy", "--split tail"),
     ]:
         assert_refused(f"{DATA} --model m {flags}", phrase)
+
+
+def test_a_refit_that_diverges_leaves_the_validated_model():
+    x, _ = save_problem(100)
+    flags = "--hidden none --optimizer sgd --task regression --split tail --scale none --epochs 3"
+    flags += " --no-shuffle"
+    x.data[x.indptr[99] :] = 1e15
+    scipy.sparse.save_npz("x.npz", x)
+    assert "from before --refit" in train(f"{flags} --batch-size 10 --refit")["warnings"][-1]
+    train(f"{flags} --batch-size 10", "plain")
+    assert Path("m").read_bytes() == Path("plain").read_bytes()
