@@ -82,7 +82,9 @@ def test_class_weights_leave_validation_alone():
     best = keras.callbacks.EarlyStopping(patience=9, restore_best_weights=True)
     twin = twin_of(CLASSES, 4, None)
     twin.fit(7, class_weight={0: 3, 2: 0.25}, validation_split=0.2, callbacks=[best])
-    twin.assert_followed_everywhere(f"{SGD} --patience 9 --class-weights 0=3,2=0.25")
+    twin.assert_followed_everywhere(
+        f"{SGD} --patience 9 --class-weights 0=3,2=0.25 --no-weigh-validation"
+    )
 
 
 def test_balanced_class_weights():
