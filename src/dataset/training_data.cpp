@@ -95,7 +95,7 @@ TrainingData::TrainingData(EncodedData given, const FitOptions& options, std::ui
     if (rows_.validation && options.weigh_validation)
       rows_.validation = weigh_classes(*rows_.validation, weights);
   }
-  rows_.grouping = given_for_validation_.value_or(given_).info().grouping();
+  rows_.grouping = (given_for_validation_ ? *given_for_validation_ : given_).info().grouping();
   const Index batch_size = std::min(options.batch_size, rows_.training->rows());
   const Rows sample =
       rows_.training->plan(WindowPlan::Use::kSample, batch_size, {})->read(0, sample_);
