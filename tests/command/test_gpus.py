@@ -169,7 +169,9 @@ def test_a_gpu_that_fails_at_the_start_leads_to_the_cpu_unless_it_was_asked_for(
 def test_no_hang_is_silent_or_endless(pretend, settings, gpus, first, last):
     pretend(**settings)
     save_problem()
-    messages = run(f"{DATA} {SMALL} --gpus {gpus} --gpu-timeout 2 --quiet", 1).stderr
+    # One epoch, because a fit of two warns that it was still improving before it disconnects.
+    one_epoch = SMALL.replace("--epochs 2", "--epochs 1")
+    messages = run(f"{DATA} {one_epoch} --gpus {gpus} --gpu-timeout 2 --quiet", 1).stderr
     lines = [
         line for line in messages.splitlines() if not re.search("much faster|a constant", line)
     ]
