@@ -51,6 +51,14 @@ sparsetrain_require(json https://github.com/nlohmann/json.git v3.11.3 nlohmann_j
 sparsetrain_require(xxhash https://github.com/Cyan4973/xxHash.git v0.8.3 PkgConfig::xxhash
   PKG_CONFIG libxxhash>=0.8 INCLUDE .)
 
+# Debian's package of its headers has no files for CMake or pkg-config.
+find_path(HNSWLIB_INCLUDE_DIR hnswlib/hnswlib.h)
+if(HNSWLIB_INCLUDE_DIR AND NOT TARGET hnswlib::hnswlib)
+  add_library(hnswlib::hnswlib INTERFACE IMPORTED)
+  target_include_directories(hnswlib::hnswlib INTERFACE ${HNSWLIB_INCLUDE_DIR})
+endif()
+sparsetrain_require(hnswlib https://github.com/nmslib/hnswlib.git v0.8.0 hnswlib::hnswlib INCLUDE .)
+
 if(SPARSETRAIN_TRAINING)
   sparsetrain_require(eigen https://gitlab.com/libeigen/eigen.git 3.4.0 Eigen3::Eigen
     FIND Eigen3 3.4 CONFIG INCLUDE .)

@@ -18,7 +18,7 @@ if(NOT pybind11_FOUND)
 endif()
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/sparsetrain)
-Python_add_library(sparsetrain_python MODULE WITH_SOABI binding.cpp)
+Python_add_library(sparsetrain_python MODULE WITH_SOABI binding.cpp recommender.cpp)
 target_link_libraries(sparsetrain_python PRIVATE sparsetrain pybind11::headers)
 target_compile_definitions(sparsetrain_python PRIVATE SPARSETRAIN_VERSION="${PROJECT_VERSION}")
 target_link_options(sparsetrain_python PRIVATE LINKER:--exclude-libs,ALL)

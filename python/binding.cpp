@@ -8,7 +8,9 @@
 #include <chrono>
 #include <deque>
 #include <optional>
+#include <sstream>
 
+#include "conversions.hpp"
 #include "sparsetrain/errors.hpp"
 #include "sparsetrain/model.hpp"
 #include "sparsetrain/names.hpp"
@@ -20,21 +22,7 @@
 
 namespace {
 
-namespace py = pybind11;
-namespace st = sparsetrain;
-
-template <class T>
-T number(const py::dict& options, const char* key) {
-  const py::object value = options[key];
-  try {
-    return value.cast<T>();
-  } catch (const py::cast_error&) {
-    const char* kind = std::is_integral_v<T> ? "an integer in range" : "a number";
-    throw py::type_error(py::str("{} must be {}, not {!r}.").format(key, kind, value));
-  }
-}
-
-bool flag(const py::dict& options, const char* key) { return py::bool_(options[key]); }
+using namespace binding;  // NOLINT(google-build-using-namespace)
 
 template <class Enum, std::size_t N>
 Enum named(const py::object& value, const char* key, const st::Names<Enum, N>& names) {
@@ -69,50 +57,6 @@ py::dict parameter_names() {
   return names;
 }
 
-template <class T>
-std::span<T> span_of(const py::buffer_info& buffer) {
-  if (buffer.itemsize != sizeof(T) || PyBuffer_IsContiguous(buffer.view(), 'C') == 0) {
-    throw py::type_error("an array is not contiguous, or has elements of the wrong size");
-  }
-  return {static_cast<T*>(buffer.ptr), static_cast<std::size_t>(buffer.size)};
-}
-
-/// A data set, and the hold on the arrays that it views.
-class Rows {
- public:
-  Rows(const st::Schema& schema, const py::tuple& features, const py::object& labels,
-       const py::object& weights, bool already_hashed) {
-    const st::SparseView feature_view = matrix(features);
-    const st::LabelView label_view = labels.is_none() ? st::LabelView{} : matrix(labels);
-    st::ViewOptions options{.task = schema.task, .model = schema, .already_hashed = already_hashed};
-    if (!weights.is_none()) options.sample_weights = reals(weights);
-    const py::gil_scoped_release release;
-    dataset_ = std::make_unique<st::Dataset>(st::view_dataset(feature_view, label_view, options));
-  }
-
-  const st::Dataset& dataset() const { return *dataset_; }
-
- private:
-  template <class Narrow, class Wide>
-  std::variant<std::span<const Narrow>, std::span<const Wide>> held(const py::buffer& array) {
-    const py::buffer_info& buffer = buffers_.emplace_back(array.request());
-    if (buffer.itemsize == sizeof(Narrow)) return span_of<const Narrow>(buffer);
-    return span_of<const Wide>(buffer);
-  }
-
-  st::IndexSpan integers(const py::object& array) {
-    return held<std::int32_t, std::int64_t>(array);
-  }
-  st::RealSpan reals(const py::object& array) { return held<float, double>(array); }
-
-  st::SparseView matrix(const py::tuple& parts) {
-    return {parts[0].cast<st::Index>(), integers(parts[1]), integers(parts[2]), reals(parts[3])};
-  }
-
-  std::vector<py::buffer_info> buffers_;
-  std::unique_ptr<st::Dataset> dataset_;
-};
-
 st::Schema new_schema(st::Index features, const py::object& task, const py::list& classes,
                       st::Index label_columns, const py::dict& metadata) {
   st::Schema schema{features, named(task, "task", st::kTaskNames), {}, label_columns};
@@ -120,12 +64,6 @@ st::Schema new_schema(st::Index features, const py::object& task, const py::list
   for (const auto& [key, text] : metadata)
     schema.metadata[key.cast<std::string>()] = text.cast<std::string>();
   return schema;
-}
-
-std::vector<std::string> texts_of(const py::handle& list) {
-  std::vector<std::string> texts;
-  for (const py::handle text : list) texts.push_back(text.cast<std::string>());
-  return texts;
 }
 
 py::dict metadata_of(const st::Schema& schema) {
@@ -183,12 +121,6 @@ class Interruption {
   std::optional<py::error_already_set> raised_;
 };
 
-py::list printable_list(const std::vector<std::string>& texts) {
-  py::list list;
-  for (const std::string& text : texts) list.append(st::printable(text));
-  return list;
-}
-
 /// A data frame's features.
 class Table {
  public:
@@ -202,9 +134,7 @@ class Table {
                        .text = texts_of(columns["text"]),
                        .ignore = texts_of(columns["ignore"]),
                        .min_count = number<st::Index>(columns, "min_count")};
-    auto* const batches =
-        static_cast<ArrowArrayStream*>(PyCapsule_GetPointer(stream.ptr(), "arrow_array_stream"));
-    if (batches == nullptr) throw py::error_already_set();
+    ArrowArrayStream* const batches = stream_in(stream);
     const py::gil_scoped_release release;
     dataset_ = std::make_unique<st::Dataset>(st::load_table(batches, options));
   }
@@ -228,6 +158,12 @@ class Table {
   std::unique_ptr<st::Dataset> dataset_;
 };
 
+std::string json_of(const st::History& history) {
+  std::ostringstream text;
+  write_json(text, history);
+  return text.str();
+}
+
 py::tuple fit(st::Trainer& trainer, const Rows& rows, const py::dict& options,
               const py::function& after_epoch) {
   std::string monitor;
@@ -244,6 +180,7 @@ py::tuple fit(st::Trainer& trainer, const Rows& rows, const py::dict& options,
     });
   };
   st::FitOptions all = all_options(options).fit;
+  if (options.contains("given")) all.untuned = texts_of(options["given"]);
 
   all.on_start = [&](const st::FitPlan& plan) { monitor = plan.monitor; };
   all.on_epoch = on_epoch;
@@ -260,14 +197,14 @@ py::tuple fit(st::Trainer& trainer, const Rows& rows, const py::dict& options,
     if (error.history().best_epoch == 0) throw;
     return py::make_tuple(printable_list(error.history().plan.warnings),
                           py::handle(PyExc_RuntimeError)(st::printable(error.what())),
-                          error.history().plan.chosen);
+                          json_of(error.history()));
   } catch (const st::Error&) {
     interruption.raise_if_any();
     throw;
   }
   if (history.epochs.empty()) interruption.raise_if_any();
   return py::make_tuple(printable_list(history.plan.warnings), interruption.exception(),
-                        history.plan.chosen);
+                        json_of(history));
 }
 
 double update(st::Trainer& trainer, const Rows& rows, st::Index batch_size) {
@@ -336,9 +273,11 @@ void copy_to(const py::buffer& array, const std::vector<T>& values) {
 template <class Scorer>
 void predict(Scorer& model, const Rows& rows, const py::dict& options, const py::buffer& values,
              const py::buffer& items) {
-  const st::PredictOptions all{.top_k = number<st::Index>(options, "k"),
-                               .exclude_seen = flag(options, "exclude_seen"),
-                               .logits = flag(options, "logits")};
+  const st::PredictOptions all{
+      .top_k = number<st::Index>(options, "k"),
+      .exclude_seen = flag(options, "exclude_seen"),
+      .logits = flag(options, "logits"),
+      .include_seen = number<st::Index>(options, "k") > 0 && !flag(options, "exclude_seen")};
   st::Predictions predictions;
   {
     const py::gil_scoped_release release;
@@ -383,9 +322,9 @@ PYBIND11_MODULE(_core, module) {
       .def("hashed_columns", &hashed_columns)
       .def("output_names", &output_names);
 
-  py::class_<Rows>(module, "Rows")
-      .def(py::init<const st::Schema&, const py::tuple&, const py::object&, const py::object&,
-                    bool>());
+  py::class_<Rows> rows(module, "Rows");
+  rows.def(
+      py::init<const st::Schema&, const py::tuple&, const py::object&, const py::object&, bool>());
 
   py::class_<Table>(module, "Table")
       .def(py::init<const py::capsule&, const py::dict&, const st::Schema*>())
@@ -401,6 +340,8 @@ PYBIND11_MODULE(_core, module) {
   py::class_<st::Trainer>(module, "Trainer")
       .def(py::init([](const st::Schema& schema, const py::dict& options, Path init) {
         st::TrainerOptions all = all_options(options).trainer;
+        if (!init.empty() && options.contains("inherits_network"))
+          all.network = st::network_options_from(init);
         all.network.init = init;
         if (!init.empty()) all.network.shrink = 0;  // as scikit-learn's warm_start
         const py::gil_scoped_release release;
@@ -413,7 +354,8 @@ PYBIND11_MODULE(_core, module) {
       .def("predict", &predict<st::Trainer>)
       .def("file", &file_of);
 
-  py::class_<st::Model>(module, "Model")
+  py::class_<st::Model> models(module, "Model");
+  models
       .def(py::init([](Path path, const py::dict& options) {
         const st::HardwareOptions hardware = all_options(options).trainer.hardware;
         const py::gil_scoped_release release;
@@ -421,6 +363,7 @@ PYBIND11_MODULE(_core, module) {
       }))
       .def("warnings", [](const st::Model& model) { return printable_list(model.warnings()); })
       .def("predict", &predict<st::Model>);
+  bind_recommender(module, rows, models);
 
   module.def(
       "verified_schema",

@@ -26,7 +26,7 @@ install_dependencies() {
   install_packages g++ cmake ninja-build pkg-config git ca-certificates python3-venv \
     libcli11-dev libeigen3-dev libfmt-dev libgmock-dev libhwy-dev libxxhash-dev libzip-dev \
     libtomlplusplus-dev nlohmann-json3-dev libboost-context-dev libbz2-dev libisal-dev zlib1g-dev \
-    liblzma-dev libzstd-dev
+    liblzma-dev libzstd-dev libhnswlib-dev
   [[ -x .venv/bin/pip ]] || python3 -m venv .venv
   .venv/bin/pip install --quiet --disable-pip-version-check -r requirements.txt
 }

@@ -10,7 +10,10 @@ file(GLOB predict_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
 set(predict_links fmt::fmt hwy::hwy Threads::Threads)
 set(header_libraries sparsetrain_internals nlohmann_json::nlohmann_json PkgConfig::xxhash)
 add_library(sparsetrain_predict_objects OBJECT EXCLUDE_FROM_ALL ${predict_sources})
-target_link_libraries(sparsetrain_predict_objects PRIVATE ${header_libraries} ${predict_links})
+target_link_libraries(sparsetrain_predict_objects PRIVATE ${header_libraries} ${predict_links} hnswlib::hnswlib)
+# Its macros must not reach other sources. Its prefetches read a link past a list's end, which a sanitizer would report.
+set_source_files_properties(serve/item_index.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_DEFINITIONS $<$<BOOL:${SPARSETRAIN_SANITIZE}>:NO_MANUAL_VECTORIZATION>)
 set(predict_objects sparsetrain_predict_objects sparsetrain_serve_kernels)
 sparsetrain_add_libraries(sparsetrain_predict predict OBJECTS ${predict_objects} LINK ${predict_links})
 
@@ -21,7 +24,7 @@ endif()
 file(GLOB training_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
   api/*.cpp backend/cpu/*.cpp dataset/*.cpp distributed/*.cpp engine/*.cpp explain/*.cpp fit/*.cpp
   hardware/*.cpp io/*.cpp io/bytes/*.cpp io/formats/*.cpp io/tables/*.cpp metrics/*.cpp options/*.cpp
-  reference/*.cpp report/*.cpp sparse/*.cpp)
+  reference/*.cpp report/*.cpp retrieval/*.cpp sparse/*.cpp)
 add_library(sparsetrain_training_objects OBJECT EXCLUDE_FROM_ALL ${training_sources})
 target_link_libraries(sparsetrain_training_objects PRIVATE
   ${header_libraries} ${predict_links} sparsetrain_codecs Eigen3::Eigen PkgConfig::libzip)

@@ -1,11 +1,13 @@
 # Optimising the tests' own code costs more time than it saves.
 add_compile_options($<$<CONFIG:Release>:-O1>)
 
-add_library(test_support STATIC support/float64_run.cpp support/job.cpp support/problem.cpp)
+add_library(test_support STATIC
+  support/float64_run.cpp support/float64_tied.cpp support/job.cpp support/problem.cpp)
 target_link_libraries(test_support PUBLIC
   sparsetrain sparsetrain_internals Eigen3::Eigen GTest::gmock GTest::gtest_main)
 if(SPARSETRAIN_SANITIZE)
-  set_source_files_properties(support/float64_run.cpp PROPERTIES COMPILE_FLAGS ${eigen_options})
+  set_source_files_properties(support/float64_run.cpp support/float64_tied.cpp
+    PROPERTIES COMPILE_FLAGS ${eigen_options})
 endif()
 
 set(engine_tests engine/engine_test.cpp engine/scoring_test.cpp engine/variants_test.cpp)

@@ -19,6 +19,9 @@ inline constexpr std::string_view kWhereToStart =
 int train(const Arguments& arguments, const std::optional<Ranks>& ranks);
 int predict(const Arguments& arguments, const std::optional<Ranks>& ranks);
 int evaluate(const Arguments& arguments, const std::optional<Ranks>& ranks);
+int embed(const Arguments& arguments);
+int similar(const Arguments& arguments);
+int index(const Arguments& arguments);
 int explain(const Arguments& arguments);
 int parity(const Arguments& arguments);
 int inspect(const Arguments& arguments);

@@ -66,8 +66,11 @@ void add_columns(Parser& parser, ColumnOptions& columns, bool encode) {
   one("--user", columns.user, "Of a log, which then trains a recommender");
   one("--item", columns.item, "Of a log");
   one("--value", columns.value, "Of a log, or none to make every pair 1");
-  one("--time", columns.time,
-      "Neither a value nor a feature; a table validates on its latest rows");
+  one("--time", columns.time, "Neither a value nor a feature; for --split time and --half-life");
+  app.add_option("--half-life", columns.half_life,
+                 "Such as 30d: the time in which a log's event loses half its weight (default: the "
+                 "model's)")
+      ->type_name("TIME");
   parser.choice("--format", columns.format, kDataFormatNames,
                 "Of text, where its contents do not tell");
   app.add_flag_function(
@@ -85,12 +88,13 @@ void add_labels(Parser& parser, CommonFlags& flags) {
               "In any such form, or text (default: those in the data file)");
 }
 
-void add_data(Parser& parser, CommonFlags& flags, bool labelled) {
+CLI::Option* add_data(Parser& parser, CommonFlags& flags, bool labelled) {
   parser.group("Data");
-  parser
-      .file("--data", flags.data,
-            fmt::format("{}; in a file, a folder of parts or a quoted pattern", kDataHelp))
-      ->required();
+  CLI::Option* data =
+      parser
+          .file("--data", flags.data,
+                fmt::format("{}; in a file, a folder of parts or a quoted pattern", kDataHelp))
+          ->required();
   if (labelled) add_labels(parser, flags);
   add_reading(parser, flags.reading);
   parser.app().add_flag(
@@ -98,6 +102,7 @@ void add_data(Parser& parser, CommonFlags& flags, bool labelled) {
       "Go on although the model lacks most of the ids, or numbers them otherwise");
   parser.app().add_flag("--already-hashed", flags.reading.already_hashed,
                         "The matrix's columns are a hashed model's own features");
+  return data;
 }
 
 CLI::Option* add_raw_names(Parser& parser, bool& raw_names) {
@@ -122,10 +127,34 @@ void add_output(Parser& parser, CommonFlags& flags) {
 }
 
 /// What the commands that apply a saved model start with.
-void add_model_and_data(Parser& parser, CommonFlags& flags, bool labelled) {
-  add_data(parser, flags, labelled);
+CLI::Option* add_model_and_data(Parser& parser, CommonFlags& flags, bool labelled) {
+  CLI::Option* data = add_data(parser, flags, labelled);
   parser.file("--model", flags.model, "A model that train saved")->required();
   add_columns(parser, flags.reading.columns, false);
+  return data;
+}
+
+void add_filters(Parser& parser, PredictFlags& flags) {
+  parser.file("--only", flags.only, "Rank only these items: one id on each line");
+  parser.file("--except", flags.except, "Leave these items out");
+  parser.app().add_flag("--approximate", flags.options.approximate,
+                        "Search the model's index, and score what it finds exactly");
+}
+
+/// What the commands that write a line for each row or item end with.
+bool parse_with_output(Parser& parser, const Arguments& arguments, PredictFlags& flags) {
+  add_output(parser, flags);
+  parser.file("--output", flags.output, "A .npy or .csv file (default: CSV on standard output)");
+  parser.app().add_flag("--spreadsheet", flags.csv.spreadsheet,
+                        "Put ' also before ids that a spreadsheet would change");
+  add_raw_names(parser, flags.csv.raw_names)->excludes("--spreadsheet");
+  if (!parser.parse(arguments)) return false;
+  flags.config = parser.config_file();
+  flags.options.exclude_seen = flags.fit.exclude_seen;
+  flags.options.include_seen = flags.fit.include_seen;
+  flags.options.threads = flags.trainer.hardware.threads;
+  flags.reading.skips_target = true;
+  return true;
 }
 
 void add_data_and_network(Parser& parser, TrainFlags& flags) {
@@ -159,6 +188,9 @@ std::optional<TrainFlags> parse_train(const Arguments& arguments) {
       "  train      Train a model (the default; its flags follow)\n"
       "  predict    Write a model's predictions for some rows\n"
       "  evaluate   Score a model on labelled rows\n"
+      "  embed      Write the vectors of rows or items, for a vector store\n"
+      "  similar    List the items that are most like each item\n"
+      "  index      Build a model's index, for approximate rankings\n"
       "  explain    Show what a model's predictions depend on\n"
       "  parity     Compare one batch on each device with float64\n"
       "  inspect    Describe a data file, a model or a checkpoint\n"
@@ -193,6 +225,7 @@ std::optional<TrainFlags> parse_train(const Arguments& arguments) {
               "Save a web page of the scores, the curves and what mattered");
   if (!parse_and_settle(parser, arguments, flags)) return std::nullopt;
   flags.fit.review = !flags.report.empty();
+  flags.reading.columns.keeps_times = flags.fit.split == Split::kTime;
   for (const Option& option : option_table()) {
     if (parser.given(option.flag)) flags.fit.untuned.push_back(option.flag);
   }
@@ -203,26 +236,75 @@ std::optional<TrainFlags> parse_train(const Arguments& arguments) {
 }
 
 std::optional<PredictFlags> parse_predict(const Arguments& arguments) {
-  Parser parser(
-      "sparsetrain predict", "Writes a model's predictions for some rows.",
-      "  sparsetrain predict --model model.safetensors --data x.npz --output p.npy\n"
-      "  sparsetrain predict --model model.safetensors --data x.npz | head\n"
-      "  sparsetrain predict --model model.safetensors --data x.npz --top-k 20 --exclude-seen");
+  Parser parser("sparsetrain predict", "Writes a model's predictions for some rows.",
+                "  sparsetrain predict --model model.safetensors --data x.npz --output p.npy\n"
+                "  sparsetrain predict --model model.safetensors --data x.npz | head\n"
+                "  sparsetrain predict --model model.safetensors --data x.npz --top-k 20");
   PredictFlags flags;
   add_model_and_data(parser, flags, false);
   parser.group("Predictions");
   parser.count("--top-k", flags.options.top_k, 1, "Only each row's best outputs, in order");
   parser.app().add_flag("--logits", flags.options.logits, "Logits in place of probabilities");
-  parser.options(flags, {"--exclude-seen"});
+  add_filters(parser, flags);
+  parser.file("--context", flags.context,
+              "A table of one row, whose cells all rows of --data share");
+  parser.options(flags, {"--exclude-seen", "--include-seen"});
   add_hardware(parser, flags);
+  return parse_with_output(parser, arguments, flags) ? std::optional(flags) : std::nullopt;
+}
+
+std::optional<PredictFlags> parse_embed(const Arguments& arguments) {
+  Parser parser(
+      "sparsetrain embed", "Writes the vectors of some rows or of all items, with their ids.",
+      "  sparsetrain embed --model model.safetensors --items --output items.npy\n"
+      "  sparsetrain embed --model model.safetensors --data events.csv --output users.csv");
+  PredictFlags flags;
+  CLI::Option* data = add_model_and_data(parser, flags, false)->required(false);
+  parser.group("Data");
+  bool wants_items = false;
+  parser.app().add_flag("--items", wants_items, "All items, in place of --data")->excludes(data);
+  parser.options(flags, {"--threads"});
+  if (!parse_with_output(parser, arguments, flags)) return std::nullopt;
+  if (!wants_items && data->empty())
+    throw InputError("give --items, or the rows' file with --data. See sparsetrain embed --help.");
+  return flags;
+}
+
+std::optional<PredictFlags> parse_similar(const Arguments& arguments) {
+  Parser parser("sparsetrain similar", "Lists the items that are most like each item, by cosine.",
+                "  sparsetrain similar --model model.safetensors --items tea,milk\n"
+                "  sparsetrain similar --model model.safetensors --top-k 5 --output similar.csv");
+  PredictFlags flags;
+  flags.options.top_k = 10;
+  parser.group("Items");
+  parser.file("--model", flags.model, "A recommender that train saved")->required();
+  parser.app()
+      .add_option_function<std::string>(
+          "--items", [&](const std::string& text) { flags.items = CLI::detail::split(text, ','); },
+          "Their ids, or numbers from 0 (default: all)")
+      ->type_name("A,B");
+  parser.count("--top-k", flags.options.top_k, 1, "Items in each list");
+  add_filters(parser, flags);
+  parser.options(flags, {"--threads"});
+  return parse_with_output(parser, arguments, flags) ? std::optional(flags) : std::nullopt;
+}
+
+std::optional<IndexFlags> parse_index(const Arguments& arguments) {
+  Parser parser("sparsetrain index",
+                "Builds the index that --approximate searches, measures its recall, and saves it\n"
+                "beside the model.",
+                "  sparsetrain index --model model.safetensors --data events.csv");
+  IndexFlags flags;
+  add_model_and_data(parser, flags, false)
+      ->required(false)
+      ->description("Rows to measure the recall on (default: histories made up of similar items)");
+  parser.group("Index");
+  parser.real("--recall", flags.options.recall, "Share of the exact top k that it must find");
+  parser.count("--top-k", flags.options.top_k, 1, "The k of that");
+  parser.options(flags, {"--threads"});
   add_output(parser, flags);
-  parser.file("--output", flags.output, "A .npy or .csv file (default: CSV on standard output)");
-  parser.app().add_flag("--spreadsheet", flags.csv.spreadsheet,
-                        "Put ' also before ids that a spreadsheet would change");
-  add_raw_names(parser, flags.csv.raw_names)->excludes("--spreadsheet");
   if (!parser.parse(arguments)) return std::nullopt;
-  flags.config = parser.config_file();
-  flags.options.exclude_seen = flags.fit.exclude_seen;
+  flags.options.threads = flags.trainer.hardware.threads;
   flags.reading.skips_target = true;
   return flags;
 }
@@ -236,11 +318,11 @@ std::optional<EvaluateFlags> parse_evaluate(const Arguments& arguments) {
   add_model_and_data(parser, flags, true);
   parser.group("Data");
   add_sample_weights(parser, flags.reading);
-  parser.options(flags, {"--metrics", "--exclude-seen"});
+  parser.options(flags, {"--metrics", "--exclude-seen", "--include-seen"});
   add_hardware(parser, flags);
   add_output(parser, flags);
   if (!parser.parse(arguments)) return std::nullopt;
-  flags.options = {flags.fit.metrics, flags.fit.exclude_seen};
+  flags.options = {flags.fit.metrics, flags.fit.exclude_seen, flags.fit.include_seen};
   return flags;
 }
 

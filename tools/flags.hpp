@@ -34,8 +34,19 @@ struct TrainFlags : CommonFlags {
 
 struct PredictFlags : CommonFlags {
   std::string output;
-  PredictOptions options;
+  RetrievalOptions options;
   CsvOptions csv;
+
+  // Files.
+  std::string only;
+  std::string except;
+  std::string context;
+
+  std::optional<std::vector<std::string>> items;  ///< for similar
+};
+
+struct IndexFlags : CommonFlags {
+  IndexOptions options;
 };
 
 struct EvaluateFlags : CommonFlags {
@@ -55,6 +66,9 @@ struct ConvertFlags : CommonFlags {
 std::optional<TrainFlags> parse_train(const Arguments& arguments);
 std::optional<PredictFlags> parse_predict(const Arguments& arguments);
 std::optional<EvaluateFlags> parse_evaluate(const Arguments& arguments);
+std::optional<PredictFlags> parse_embed(const Arguments& arguments);
+std::optional<PredictFlags> parse_similar(const Arguments& arguments);
+std::optional<IndexFlags> parse_index(const Arguments& arguments);
 std::optional<ExplainFlags> parse_explain(const Arguments& arguments);
 std::optional<TrainFlags> parse_parity(const Arguments& arguments);
 std::optional<CommonFlags> parse_inspect(const Arguments& arguments);

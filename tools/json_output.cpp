@@ -86,6 +86,8 @@ void print_json(const ModelSummary& model) {
                    {"loss", name_of(model.loss, kLossNames)},
                    {"classes", model.schema.classes},
                    {"normalize_rows", model.network.normalize_rows},
+                   {"tied", model.network.tied.value_or(false)},
+                   {"log_counts", model.network.log_counts.value_or(false)},
                    {"index_base", value_or_null(model.index_base)},
                    {"hash_features", model.hash_features > 0 ? Json(model.hash_features) : Json()},
                    {"has_feature_ids", model.has_feature_ids},
@@ -126,6 +128,7 @@ void print_json(const Explanation& found, const Remarks& remarks) {
 void print_json(const Evaluation& scores, const Remarks& remarks) {
   Json object{{"rows", scores.rows}, {"loss", scores.loss}};
   for (const auto& [name, value] : scores.metrics) object[name] = value;
+  if (scores.ranked_rows) object["ranked_rows"] = *scores.ranked_rows;
   if (!scores.ignored.message.empty()) object["ignored"] = counts_of(scores.ignored);
   print(object, remarks);
 }
@@ -134,6 +137,17 @@ void print_json(const Predictions& predictions, const std::string& output, const
   Json object{{"rows", predictions.rows}, {"outputs", predictions.outputs}, {"output", output}};
   if (!predictions.ignored.message.empty()) object["ignored"] = counts_of(predictions.ignored);
   print(object, remarks);
+}
+
+void print_json(const IndexReport& index, const Remarks& remarks) {
+  print({{"index", index.path.string()},
+         {"items", index.items},
+         {"breadth", index.breadth},
+         {"queries", index.queries},
+         {"recall", index.recall},
+         {"approximate_seconds", index.approximate_seconds},
+         {"exact_seconds", index.exact_seconds}},
+        remarks);
 }
 
 void print_json(const std::string& cpu, const GpuSurvey& survey) {

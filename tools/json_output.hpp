@@ -19,6 +19,7 @@ void print_json(const Evaluation& scores, const Remarks& remarks);
 void print_json(const DataSummary& data);
 void print_json(const ModelSummary& model);
 void print_json(const Conversion& done, const std::string& output, const Remarks& remarks);
+void print_json(const IndexReport& index, const Remarks& remarks);
 void print_json(const std::string& cpu, const GpuSurvey& survey);
 void print_json(const ParityReport& report, const Remarks& remarks);
 void print_json(const Predictions& predictions, const std::string& output, const Remarks& remarks);

@@ -42,6 +42,9 @@ int dispatch(const std::string& name, const st::command::Arguments& arguments,
   if (name == "train") return st::command::train(arguments, ranks);
   if (name == "predict") return st::command::predict(arguments, ranks);
   if (name == "evaluate") return st::command::evaluate(arguments, ranks);
+  if (name == "embed") return st::command::embed(arguments);
+  if (name == "similar") return st::command::similar(arguments);
+  if (name == "index") return st::command::index(arguments);
   if (name == "explain") return st::command::explain(arguments);
   if (name == "parity") return st::command::parity(arguments);
   if (name == "inspect") return st::command::inspect(arguments);

@@ -36,7 +36,7 @@ History fit_aloud(Trainer& trainer, const Dataset& data, const TrainFlags& flags
   };
   fit.on_progress = [&](const Progress& progress) { console.show(progress); };
   fit.on_validation = [&](const Validation& done) { console.say(validation_line(done)); };
-  fit.on_epoch = [&](const Epoch& epoch) { console.say(epoch_line(epoch, flags, plan)); };
+  fit.on_epoch = [&](const Epoch& epoch) { console.say(epoch_line(epoch, plan)); };
   fit.on_trial = [&](const Trial& trial) { console.say(trial_line(++trials, trial)); };
   fit.on_warning = [&](const std::string& warning) { console.warn(warning); };
   fit.should_interrupt = [] { return stop_signal() != 0; };
@@ -65,6 +65,7 @@ FitOptions with_validation_data(const TrainFlags& flags, const Schema& schema, C
   reading.columns.weight.clear();
   reading.columns.group.clear();
   reading.columns.time.clear();
+  reading.columns.keeps_times = false;
   fit.validation_data = console.load(flags.validation_data, flags.validation_labels, reading);
   return fit;
 }

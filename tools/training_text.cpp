@@ -66,7 +66,10 @@ std::string task_text(const Schema& schema, Loss loss) {
 
 std::string layers_text(const NetworkOptions& network) {
   std::string layers = "linear";
-  if (!network.hidden.empty()) {
+  if (network.tied.value_or(false)) {
+    layers = fmt::format("tied, {} numbers an item, temperature {}", network.hidden.front(),
+                         network.temperature.value_or(0));
+  } else if (!network.hidden.empty()) {
     const std::vector<float> dropout = network.layer_dropout.empty()
                                            ? std::vector{network.dropout.value_or(kDefaultDropout)}
                                            : network.layer_dropout;
@@ -78,6 +81,7 @@ std::string layers_text(const NetworkOptions& network) {
   }
   if (network.input_dropout > 0) layers += fmt::format(", input dropout {}", network.input_dropout);
   if (network.normalize_rows) layers += ", rows of length 1";
+  if (network.log_counts.value_or(false)) layers += ", logarithms of counts";
   return layers;
 }
 
@@ -116,18 +120,21 @@ std::vector<std::string> plan_lines(const TrainFlags& flags, const Dataset& data
   return lines;
 }
 
-std::string epoch_line(const Epoch& epoch, const TrainFlags& flags, const FitPlan& plan) {
-  std::string line =
-      fmt::format("epoch {}/{}  {}", epoch.number, flags.fit.epochs, scores_text(epoch));
-  if (epoch.validation && flags.fit.validate_every == 0) {
+std::string epoch_line(const Epoch& epoch, const FitPlan& plan) {
+  std::string line = fmt::format("epoch {}/{}  {}", epoch.number, plan.epochs, scores_text(epoch));
+  if (epoch.validation && plan.validate_every == 0) {
     line += "  " + scores_text(*epoch.validation, "val_");
   }
   if (rate_varies(plan.optimizer)) line += fmt::format("  lr {:.3g}", epoch.lr);
-  return line + fmt::format("  {:.2f} s", epoch.seconds);
+  line += fmt::format("  {:.2f} s", epoch.seconds);
+  const bool has_ranked = plan.holds_out_history && epoch.validation && plan.validate_every == 0;
+  return has_ranked ? line + fmt::format(", and {:.2f} s to validate", epoch.validation_seconds)
+                    : line;
 }
 
 std::string validation_line(const Validation& validation) {
-  return fmt::format("  step {}  {}", validation.step, scores_text(validation, "val_"));
+  return fmt::format("  step {}  {}  {:.2f} s", validation.step, scores_text(validation, "val_"),
+                     validation.seconds);
 }
 
 std::string ending_line(const History& history) {
@@ -150,7 +157,8 @@ std::vector<std::string> result_lines(const History& history) {
   if (const std::optional<Scores> best = history.best_scores()) {
     const char* prefix = plan.validation_rows > 0 ? "val_" : "";
     lines = {"Model:      " + scores_text(*best, prefix),
-             (plan.holds_out_history ? "Popularity: " : "Constant:   ") +
+             (plan.holds_out_history && plan.task != Task::kRegression ? "Popularity: "
+                                                                       : "Constant:   ") +
                  scores_text(plan.baseline, prefix)};
   }
   if (!history.trials.empty())

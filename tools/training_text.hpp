@@ -15,7 +15,7 @@ std::string layers_text(const NetworkOptions& network);
 
 std::vector<std::string> plan_lines(const TrainFlags& flags, const Dataset& data,
                                     const Schema& schema, const FitPlan& plan);
-std::string epoch_line(const Epoch& epoch, const TrainFlags& flags, const FitPlan& plan);
+std::string epoch_line(const Epoch& epoch, const FitPlan& plan);
 std::string trial_line(Index number, const Trial& trial);
 std::string validation_line(const Validation& validation);
 

@@ -57,6 +57,61 @@ void time_rows(const std::string& model, const std::string& data, Index count) {
   fmt::print("{{\"seconds\": {}, \"scores\": {}}}\n", seconds, scores);
 }
 
+/// In turns, since an exact scan would empty the caches that a service's index lives in.
+void time_index(const std::string& model, const std::string& data) {
+  const Dataset rows = load_dataset(data);
+  const SparseMatrix& matrix = *rows.contents().source->read(0, Need::kAll).features;
+  const Predictor predictor = Predictor::open(model, {.index = true});
+  Workspace workspace(predictor);
+  std::array<double, 2> seconds{};
+  std::array<std::vector<std::int32_t>, 2> items;
+  constexpr Index kTurn = 100;
+  for (Index first = 0; first < matrix.rows; first += kTurn) {
+    for (const bool approximate : {false, true}) {
+      for (Index i = first; i < std::min(first + kTurn, matrix.rows); ++i) {
+        std::array<Scored, 20> best;
+        seconds[approximate] += seconds_for([&] {
+          predictor.top_k({matrix.columns_of(i), matrix.values_of(i)}, best, workspace,
+                          {.approximate = approximate});
+        });
+        for (const Scored scored : best) items[approximate].push_back(scored.item);
+      }
+    }
+  }
+  fmt::print("{{\"seconds\": {}, \"items\": {}}}\n", seconds, items);
+}
+
+/// The model's last `kOwn` columns are a candidate's, and the others its user's.
+void time_candidates(const std::string& model, Index count) {
+  constexpr Index kOwn = 4;
+  const Predictor predictor = Predictor::open(model);
+  Workspace workspace(predictor);
+  const Index shared = predictor.fields() - kOwn;
+  const std::array<std::string, 5> values{"v0", "v1", "v2", "v3", "v4"};
+  std::vector<Field> row;
+  std::vector<Field> candidates;
+  for (Index i = 0; i < predictor.fields(); ++i)
+    row.push_back({predictor.field_name(i), values[i % 5]});
+  for (Index i = 0; i < count * kOwn; ++i)
+    candidates.push_back({predictor.field_name(shared + i % kOwn), values[i * i / 7 % 5]});
+  std::vector<float> together(count);
+  std::vector<float> apart(count);
+  std::array<std::vector<double>, 2> seconds;
+  for (int round = 0; round < 51; ++round) {
+    seconds[0].push_back(seconds_for([&] {
+      for (Index i = 0; i < count; ++i) {
+        std::copy_n(&candidates[i * kOwn], kOwn, &row[shared]);
+        predictor.scores(predictor.encode(row, workspace), {&apart[i], 1}, workspace);
+      }
+    }));
+    seconds[1].push_back(seconds_for([&] {
+      predictor.score_candidates(std::span(row).first(shared), candidates, count, together,
+                                 workspace);
+    }));
+  }
+  fmt::print("{{\"seconds\": {}, \"scores\": [{}, {}]}}\n", seconds, apart, together);
+}
+
 /// The row has as many features as one of the click workload, from anywhere in the table.
 void time_first_answer(const std::string& model, bool map) {
   std::unique_ptr<Service> service;
@@ -88,10 +143,13 @@ void run(const std::vector<std::string>& words) {
     return words.size() == 1 + count && words[0] == verb;
   };
   if (is("rows", 3)) return time_rows(words[1], words[2], std::stoll(words[3]));
+  if (is("index", 2)) return time_index(words[1], words[2]);
+  if (is("candidates", 2)) return time_candidates(words[1], std::stoll(words[2]));
   if (is("map", 1) || is("copy", 1)) return time_first_answer(words[1], is("map", 1));
   if (is("read", 2)) return time_reading(std::stoll(words[1]), std::stoll(words[2]));
   throw std::invalid_argument(
-      "Usage: serving_benchmark rows MODEL DATA COUNT | map MODEL | copy MODEL | read BYTES COUNT");
+      "Usage: serving_benchmark rows MODEL DATA COUNT | map MODEL | copy MODEL | read BYTES COUNT "
+      "| index MODEL DATA | candidates MODEL COUNT");
 }
 
 }  // namespace

@@ -19,6 +19,10 @@ constexpr const char* kUsage = R"(Usage: recommender MODEL [OPTIONS]
   --max-bytes N     the longest body of a request (65536)
   --max-k N         the most items in a reply (100)
   --connections N   how many are served at once (64)
+  --index           searches the model's index, in place of scoring every item
+  --ranker FILE     a model of a table, which reorders the best items
+  --item-column C   the ranker's column of item ids (item)
+  --shortlist N     how many items it reorders (200)
 )";
 
 std::size_t read_number(const std::string& flag, std::string_view text, std::size_t least,
@@ -34,13 +38,17 @@ std::size_t read_number(const std::string& flag, std::string_view text, std::siz
 
 /// Empty if they ask for help.
 std::optional<recommender::Settings> read_flags(int argc, char** argv) {
-  const std::array<option, 7> flags{{{"host", required_argument, nullptr, 'a'},
-                                     {"port", required_argument, nullptr, 'p'},
-                                     {"max-bytes", required_argument, nullptr, 'b'},
-                                     {"max-k", required_argument, nullptr, 'k'},
-                                     {"connections", required_argument, nullptr, 'c'},
-                                     {"help", no_argument, nullptr, 'h'},
-                                     {}}};
+  const std::array<option, 11> flags{{{"host", required_argument, nullptr, 'a'},
+                                      {"port", required_argument, nullptr, 'p'},
+                                      {"max-bytes", required_argument, nullptr, 'b'},
+                                      {"max-k", required_argument, nullptr, 'k'},
+                                      {"connections", required_argument, nullptr, 'c'},
+                                      {"index", no_argument, nullptr, 'i'},
+                                      {"ranker", required_argument, nullptr, 'r'},
+                                      {"item-column", required_argument, nullptr, 'n'},
+                                      {"shortlist", required_argument, nullptr, 's'},
+                                      {"help", no_argument, nullptr, 'h'},
+                                      {}}};
   recommender::Settings settings;
   for (int flag = 0; (flag = getopt_long(argc, argv, "h", flags.data(), nullptr)) != -1;) {
     if (flag == 'h') return {};
@@ -48,7 +56,11 @@ std::optional<recommender::Settings> read_flags(int argc, char** argv) {
     if (flag == 'a') settings.host = optarg;
     if (flag == 'p') settings.port = read_number("--port", optarg, 0, 65535);
     if (flag == 'b') settings.max_bytes = read_number("--max-bytes", optarg, 1, 1 << 30);
-    if (flag == 'k') settings.max_k = read_number("--max-k", optarg, 1, 1'000'000);
+    if (flag == 'i') settings.index = true;
+    if (flag == 'r') settings.ranker = optarg;
+    if (flag == 'n') settings.stages.item_column = optarg;
+    if (flag == 's') settings.stages.shortlist = read_number("--shortlist", optarg, 1, 1'000'000);
+    if (flag == 'k') settings.stages.max_k = read_number("--max-k", optarg, 1, 1'000'000);
     if (flag == 'c') settings.connections = read_number("--connections", optarg, 1, 4096);
   }
   if (settings.host.empty()) throw InputError("--host is empty. Give an address.");

@@ -5,8 +5,6 @@
 #include <functional>
 #include <utility>
 
-#include "recommend.hpp"
-
 namespace recommender {
 namespace {
 
@@ -26,6 +24,21 @@ void refuse(Response& response, int status, const std::string& message) {
 
 nlohmann::json describe(const sparsetrain::Predictor& predictor) {
   return {{"features", predictor.features()}, {"outputs", predictor.outputs()}};
+}
+
+sparsetrain::Predictor open_retriever(const Settings& settings) {
+  return sparsetrain::Predictor::open(settings.model, {.index = settings.index});
+}
+
+std::optional<sparsetrain::Predictor> open_ranker(const Settings& settings) {
+  if (settings.ranker.empty()) return {};
+  const auto ranker = sparsetrain::Predictor::open(settings.ranker);
+  for (sparsetrain::Index i = 0; i < ranker.fields() && ranker.outputs() == 1; ++i) {
+    if (ranker.field_name(i) == settings.stages.item_column) return ranker;
+  }
+  throw sparsetrain::InputError(
+      settings.ranker + ": a ranker is a model of a table, with one output and the column \"" +
+      settings.stages.item_column + "\". Name another with --item-column.");
 }
 
 /// Turns away what no route takes, whose body the server would otherwise read whole.
@@ -80,7 +93,8 @@ void report_exception(const Request& /*request*/, Response& response, std::excep
 }  // namespace
 
 Service::Service(Settings settings)
-    : settings_(std::move(settings)), live_(sparsetrain::Predictor::open(settings_.model)) {
+    : settings_(std::move(settings)), live_(open_retriever(settings_)) {
+  if (const auto ranker = open_ranker(settings_)) ranker_.emplace(*ranker);
   // A connection holds a thread. Where there are more, they take turns of this many requests.
   constexpr std::size_t kRequestsInTurn = 100;
   server_.new_task_queue = [this] { return new httplib::ThreadPool(settings_.connections); };
@@ -92,7 +106,8 @@ Service::Service(Settings settings)
 
 void Service::add_routes() {
   const auto answer = [this](const std::string& body, Response& response) {
-    reply(response, 200, recommend(live_.get(), body, settings_.max_k));
+    const auto ranker = ranker_ ? std::optional(ranker_->get()) : std::nullopt;
+    reply(response, 200, recommend(live_.get(), ranker, body, settings_.stages));
   };
   const auto swap = [this](const std::string& /*body*/, Response& response) { reload(response); };
   server_.Post("/recommend", with_body(settings_.max_bytes, answer));
@@ -128,7 +143,8 @@ void Service::reload(Response& response) {
   // One at a time, or an older file could replace a newer one.
   const std::lock_guard lock(reloading_);
   try {
-    const auto next = sparsetrain::Predictor::open(settings_.model);
+    const auto next = open_retriever(settings_);
+    if (const auto ranker = open_ranker(settings_); ranker && ranker_) ranker_->replace(*ranker);
     live_.replace(next);
     reply(response, 200, describe(next));
   } catch (const std::exception& error) {

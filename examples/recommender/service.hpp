@@ -4,8 +4,11 @@
 
 #include <cstddef>
 #include <mutex>
+#include <optional>
 #include <sparsetrain/predictor.hpp>
 #include <string>
+
+#include "recommend.hpp"
 
 namespace recommender {
 
@@ -14,14 +17,16 @@ struct Settings {
   std::string host = "127.0.0.1";
   std::size_t port = 8080;
   std::size_t max_bytes = 65536;
-  std::size_t max_k = 100;
   std::size_t connections = 64;
+  bool index = false;
+  std::string ranker{};
+  Stages stages{};
 };
 
 /// Answers HTTP requests with the current model.
 class Service {
  public:
-  /// Opens the model and takes the port. Throws a sparsetrain::Error.
+  /// Opens the models and takes the port. Throws a sparsetrain::Error.
   explicit Service(Settings settings);
 
   int port() const { return port_; }
@@ -36,6 +41,7 @@ class Service {
 
   Settings settings_;
   sparsetrain::LivePredictor live_;
+  std::optional<sparsetrain::LivePredictor> ranker_;
   std::mutex reloading_;
   httplib::Server server_;
   int socket_ = -1;

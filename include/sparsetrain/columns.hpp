@@ -43,6 +43,11 @@ struct ColumnOptions {
   std::string user{};
   std::string item{};
   std::string value{};  ///< "none" makes every pair 1
+
+  /// The time in which an event's weight halves, such as "30d", or a number in the time column's
+  /// own units. If empty: a model's, or else none.
+  std::string half_life{};
+  bool keeps_times = false;  ///< for Split::kTime, even if `time` does not name their column
 };
 
 /// What became of one column of a table or a log.

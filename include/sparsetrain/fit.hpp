@@ -56,6 +56,8 @@ struct FitPlan {
   // With those choices.
   NetworkOptions network{};
   OptimizerOptions optimizer{};
+  int epochs = 0;
+  Index validate_every = 0;
 
   Split split = Split::kRandom;  ///< of the rows that it holds out, if it does
 
@@ -75,12 +77,14 @@ struct Epoch : Scores {
   std::optional<Scores> validation{};  ///< if there was one at its end
   double lr = 0;                       ///< of its last step
   Index step = 0;                      ///< its last
+  double validation_seconds = 0;
 };
 
 /// One of those that FitOptions::validate_every asks for.
 struct Validation : Scores {
   int epoch = 0;
   Index step = 0;
+  double seconds = 0;
 };
 
 struct Progress {
@@ -158,13 +162,20 @@ struct FitOptions {
   /// If not 0, the seconds in which to search for better options, on the validation rows. Each
   /// trial starts as a new Trainer would, and the Trainer ends with the best one's weights.
   double tune = 0;
-  std::vector<std::string> untuned{};  ///< flags to leave alone, beside those that are not default
+  std::vector<std::string>
+      untuned{};  ///< flags that no search or choice may change, though default
   std::function<void(const Trial&)> on_trial{};  ///< in place of on_epoch and on_validation
 
   /// Ends by starting afresh on all rows, for as long and at the rates that validation found best.
   bool refit = false;
 
   bool review = false;  ///< Fills History::review.
+
+  bool include_seen = false;  ///< A recommender's validation ranks a user's own items too.
+
+  /// About how many users a split of histories validates on, or 0 for all. If empty: a tenth of
+  /// them, from 200 to 2,000.
+  std::optional<int> validation_users{};
 };
 
 /// Where the training steps' time went on the first replica.

@@ -38,6 +38,15 @@ struct NetworkOptions {
   std::optional<double> shrink{};
 
   Scale scale = Scale::kAuto;
+
+  /// A recommender with one vector of `hidden` numbers for each item, and no layers. If empty: that
+  /// of `init`, or else where the labels are the data and no other option asks for layers.
+  std::optional<bool> tied{};
+  std::optional<float> temperature{};  ///< of a tied model. If empty: that of `init`, or 0.1.
+
+  /// Takes log2(1 + x) of features and labels, when scoring too. If empty: that of `init`, or else
+  /// for a recommender whose values have a heavy tail.
+  std::optional<bool> log_counts{};
 };
 
 /// Which rows of the first layer, and of a sampled last layer, a step penalises.
@@ -63,6 +72,12 @@ struct ObjectiveOptions {
 
   /// The share of the negative rows that the data keeps. The model predicts for them all.
   double negative_rate = 1;
+
+  Index negatives = 2000;  ///< the items that a tied model draws for each step
+
+  /// A regression takes the labels that a sparse matrix lacks as unknown, and not as 0. If empty:
+  /// that of `init`, or else where the labels are a log or the data itself.
+  std::optional<bool> stated_only{};
 };
 
 /// How the first layer is updated. The result is the dense optimizer's either way, except that
@@ -113,7 +128,7 @@ enum class Split {
   kHistory,  ///< Holds out part of the items of some rows.
   kStratified,  ///< Holds out the same share of each class.
   kGroup,       ///< Keeps the rows of each group together.
-  kTime,        ///< Holds out the latest rows.
+  kTime,        ///< Holds out the latest rows, or a log's latest events.
 };
 
 enum class DeviceKind { kAuto, kCpu, kCuda };

@@ -27,6 +27,10 @@ struct SparseRow {
   /// its hashing and its index base apply.
   std::span<const std::string_view> ids{};
   std::span<const std::uint64_t> numeric_ids{};  ///< the same as their digits in `ids`
+
+  /// When each event was, for a model with a half-life: in seconds from any origin, or in the units
+  /// of its log if those were no dates. If empty, all count as the latest.
+  std::span<const double> times{};
 };
 
 /// One cell of a table's row: text as a CSV file would hold it, a number, or nothing if it is
@@ -48,6 +52,9 @@ struct OpenOptions {
 
   /// Reads every weight and compares the checksum. If empty: unless the file is mapped.
   std::optional<bool> verify{};
+
+  bool index =
+      false;  ///< Opens the index that lies beside the model too, for approximate rankings.
 };
 
 struct ScoreOptions {
@@ -56,8 +63,14 @@ struct ScoreOptions {
 
 struct TopKOptions {
   std::span<const std::int32_t> exclude{};  ///< outputs to leave out, in any order
-  bool exclude_seen = false;  ///< Leaves out the row's own items too, where outputs are features.
+  bool exclude_seen = false;  ///< Leaves out the row's own items too, as a recommender does.
   bool logits = false;        ///< in place of probabilities
+  bool include_seen = false;  ///< A recommender ranks them too.
+  std::optional<std::span<const std::int32_t>> only{};  ///< If set, it ranks these alone.
+
+  /// Asks the index for a shortlist, and scores that exactly. Any softmax is over the shortlist.
+  /// Unlike other calls, it allocates.
+  bool approximate = false;
 };
 
 class Predictor;
@@ -103,6 +116,12 @@ class Predictor {
   Index outputs() const noexcept;
   Index embedding_size() const noexcept;  ///< the last hidden layer's width; 0 for a linear model
 
+  /// Of user_vector() and item_vector(). It is one more than embedding_size(), for the bias, unless
+  /// the model is tied.
+  Index vector_size() const noexcept;
+
+  bool has_index() const noexcept;
+
   /// Whether output i is the same item as feature i, as `exclude_seen` needs.
   bool ranks_its_features() const noexcept;
 
@@ -124,7 +143,7 @@ class Predictor {
   /// next encode().
   SparseRow encode(std::span<const Field> fields, Workspace& workspace) const;
 
-  /// [outputs] probabilities, or a regression's values.
+  /// [outputs] probabilities, a regression's values, or a tied model's cosines.
   std::span<float> scores(const SparseRow& row, std::span<float> scores, Workspace& workspace,
                           const ScoreOptions& options = {}) const;
 
@@ -134,19 +153,37 @@ class Predictor {
                              std::span<float> scores, Workspace& workspace,
                              const ScoreOptions& options = {}) const;
 
+  /// [count, outputs] for a model of a table: the scores of `count` rows that share the cells of
+  /// `context`, whose part is summed once. `candidates` has each row's other cells, row after row,
+  /// all with the same names in the same order.
+  std::span<float> score_candidates(std::span<const Field> context,
+                                    std::span<const Field> candidates, Index count,
+                                    std::span<float> scores, Workspace& workspace,
+                                    const ScoreOptions& options = {}) const;
+
   /// As many outputs as `best` holds or are left, best first; of equal logits, the lower output.
   /// Exclusions do not change the scores of the others.
   std::span<Scored> top_k(const SparseRow& row, std::span<Scored> best, Workspace& workspace,
                           const TopKOptions& options = {}) const;
 
+  /// The same for the other items, by their cosines with this one.
+  std::span<Scored> similar(Index item, std::span<Scored> best, Workspace& workspace,
+                            const TopKOptions& options = {}) const;
+
+  // [vector_size] Their inner product is a tied model's score, and any other model's logit.
+  std::span<float> user_vector(const SparseRow& row, std::span<float> vector,
+                               Workspace& workspace) const;
+  std::span<float> item_vector(Index item, std::span<float> vector) const;
+
   /// [embedding_size] what the last hidden layer gives.
   std::span<float> embed(const SparseRow& row, std::span<float> embedding,
                          Workspace& workspace) const;
 
+  struct State;  ///< Internal.
+  const State& state() const { return *state_; }
+
  private:
-  friend class Workspace;
   friend class Trainer;
-  struct State;
   explicit Predictor(std::shared_ptr<const State> state);
 
   std::shared_ptr<const State> state_;

@@ -25,7 +25,7 @@ void save_file(const std::filesystem::path& path,
 /// the temporary files that killed processes left for that path.
 void require_writable(const std::filesystem::path& path, Index bytes = 0);
 
-enum class FileKind { kModel, kPredictions, kHistory, kOnnx, kReport };
+enum class FileKind { kModel, kPredictions, kHistory, kOnnx, kReport, kIds, kIndex };
 
 /// Throws an InputError if `path` holds anything but a file of this kind. An empty file passes.
 void require_replaceable(const std::filesystem::path& path, FileKind kind);

@@ -23,10 +23,13 @@ typedef enum sparsetrain_status {
 
 /* Flags, to be joined with |. A function refuses those that are not for it. */
 enum {
-  SPARSETRAIN_MAP = 1,         /* open: maps the file in place of copying it */
-  SPARSETRAIN_VERIFY = 2,      /* open: compares the checksum of a mapped file too */
-  SPARSETRAIN_LOGITS = 4,      /* scores, scores_of, top_k */
-  SPARSETRAIN_EXCLUDE_SEEN = 8 /* top_k */
+  SPARSETRAIN_MAP = 1,           /* open: maps the file in place of copying it */
+  SPARSETRAIN_VERIFY = 2,        /* open: compares the checksum of a mapped file too */
+  SPARSETRAIN_LOGITS = 4,        /* scores, scores_of, score_candidates, top_k, top_k_among */
+  SPARSETRAIN_EXCLUDE_SEEN = 8,  /* top_k, top_k_among */
+  SPARSETRAIN_INCLUDE_SEEN = 16, /* top_k, top_k_among */
+  SPARSETRAIN_INDEX = 32,        /* open: opens the index beside the model too */
+  SPARSETRAIN_APPROXIMATE = 64   /* top_k, top_k_among, similar */
 };
 
 /* Set one of `columns`, `ids` and `numeric_ids`, and leave the others null. */
@@ -36,7 +39,16 @@ typedef struct sparsetrain_row {
   const float* values;    /* If null, all are 1. */
   const char* const* ids; /* each ending in a 0 byte */
   const uint64_t* numeric_ids;
+  const double* times; /* may be null, and is read only by a model with a half-life */
 } sparsetrain_row;
+
+/* The outputs that a ranking may have, and those that it may not. */
+typedef struct sparsetrain_filter {
+  const int32_t* only; /* If null, all are allowed. */
+  size_t only_count;
+  const int32_t* exclude;
+  size_t exclude_count;
+} sparsetrain_filter;
 
 /* One cell of a table's row. If `text` is null it is `number`, and NaN stands for a missing one. */
 typedef struct sparsetrain_field {
@@ -65,6 +77,7 @@ int64_t sparsetrain_ignored(const sparsetrain_workspace* workspace);
 int64_t sparsetrain_features(const sparsetrain_predictor* predictor);
 int64_t sparsetrain_outputs(const sparsetrain_predictor* predictor);
 int64_t sparsetrain_embedding_size(const sparsetrain_predictor* predictor);
+int64_t sparsetrain_vector_size(const sparsetrain_predictor* predictor);
 
 /* `*length` bytes, with no 0 after them, that last until the predictor is closed. */
 sparsetrain_status sparsetrain_output_name(const sparsetrain_predictor* predictor, int64_t output,
@@ -94,12 +107,37 @@ sparsetrain_status sparsetrain_scores_of(const sparsetrain_predictor* predictor,
                                          float* scores, size_t count,
                                          sparsetrain_workspace* workspace, unsigned flags);
 
+/* `candidates` has `count` times `fields_each` elements. */
+sparsetrain_status sparsetrain_score_candidates(const sparsetrain_predictor* predictor,
+                                                const sparsetrain_field* context,
+                                                size_t context_count,
+                                                const sparsetrain_field* candidates, size_t count,
+                                                size_t fields_each, float* scores, size_t capacity,
+                                                sparsetrain_workspace* workspace, unsigned flags);
+
 /* Fills the first `*found` of the `k` elements of `best`. */
 sparsetrain_status sparsetrain_top_k(const sparsetrain_predictor* predictor,
                                      const sparsetrain_row* row, const int32_t* exclude,
                                      size_t exclude_count, sparsetrain_scored* best, size_t k,
                                      size_t* found, sparsetrain_workspace* workspace,
                                      unsigned flags);
+
+/* These two do likewise. `filter` may be null. */
+sparsetrain_status sparsetrain_top_k_among(const sparsetrain_predictor* predictor,
+                                           const sparsetrain_row* row,
+                                           const sparsetrain_filter* filter,
+                                           sparsetrain_scored* best, size_t k, size_t* found,
+                                           sparsetrain_workspace* workspace, unsigned flags);
+sparsetrain_status sparsetrain_similar(const sparsetrain_predictor* predictor, int64_t item,
+                                       const sparsetrain_filter* filter, sparsetrain_scored* best,
+                                       size_t k, size_t* found, sparsetrain_workspace* workspace,
+                                       unsigned flags);
+
+sparsetrain_status sparsetrain_user_vector(const sparsetrain_predictor* predictor,
+                                           const sparsetrain_row* row, float* vector,
+                                           size_t capacity, sparsetrain_workspace* workspace);
+sparsetrain_status sparsetrain_item_vector(const sparsetrain_predictor* predictor, int64_t item,
+                                           float* vector, size_t capacity);
 
 sparsetrain_status sparsetrain_embed(const sparsetrain_predictor* predictor,
                                      const sparsetrain_row* row, float* embedding, size_t capacity,

@@ -9,6 +9,7 @@
 #include "sparsetrain/option_table.hpp"
 #include "sparsetrain/parity.hpp"
 #include "sparsetrain/predictor.hpp"
+#include "sparsetrain/retrieval.hpp"
 #include "sparsetrain/saving.hpp"
 #include "sparsetrain/text.hpp"
 #include "sparsetrain/trainer.hpp"

@@ -24,8 +24,9 @@ HWY_INLINE void with_known_relu(const Nonlinearity& rule, const Body& body) {
 void finish_outputs(const Outputs& outputs, Index row, Index column, const float* sums,
                     Index count) {
   const Index offset = row * outputs.width + column;
-  const float* bias = outputs.bias + column;
   float* values = outputs.values + offset;
+  if (outputs.bias == nullptr) return copy_floats(sums, count, values);
+  const float* bias = outputs.bias + column;
   const auto store = [=](float* to, const auto& change) SPARSETRAIN_LANES {
     for_each_vector(count, [=](auto d, Index i) SPARSETRAIN_LANES {
       hn::StoreU(change(hn::LoadU(d, sums + i) + hn::LoadU(d, bias + i)), d, to + i);

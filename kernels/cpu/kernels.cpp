@@ -40,6 +40,7 @@ namespace {
 #include "kernels/cpu/loss-inl.h"
 #include "kernels/cpu/norm-inl.h"
 #include "kernels/cpu/table-inl.h"
+#include "kernels/cpu/tied-inl.h"
 
 const Kernels* target_kernels() {
   static const Kernels kernels{.instruction_set = hwy::TargetName(HWY_TARGET),
@@ -61,7 +62,10 @@ const Kernels* target_kernels() {
                                .update = update,
                                .gather_candidates = gather_candidates,
                                .update_candidates = update_candidates,
-                               .read_rows = read_rows};
+                               .read_rows = read_rows,
+                               .scale_vectors = scale_vectors,
+                               .contrast = contrast,
+                               .unscale_deltas = unscale_deltas};
   return &kernels;
 }
 

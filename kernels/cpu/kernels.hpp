@@ -8,6 +8,7 @@
 #include "kernels/math/range.hpp"
 #include "kernels/math/row_table.hpp"
 #include "kernels/math/step_state.hpp"
+#include "kernels/math/tied_batch.hpp"
 
 // Vectorised loops over raw memory, each for one thread. Matrices are row-major and unpadded.
 // Every sum runs in one fixed order, so how the work is cut never changes a bit of the result.
@@ -52,7 +53,7 @@ inline constexpr Index kScratchFloats = kPackedFloats + kBlockRows * kBlockColum
 struct Outputs {
   float* values;  ///< [rows, width]
   Index width;
-  const float* bias;  ///< With none, sparse_forward leaves the bare sums.
+  const float* bias;  ///< With none, the values are the bare sums.
   Nonlinearity rule;
   std::uint64_t dropout_key;
   Index first_position;  ///< of row 0, in the global batch
@@ -167,6 +168,15 @@ struct Kernels {
   /// Copies out caught-up weights, and leaves the table as it is.
   void (*read_rows)(const RowTable& table, const StepState& state, Index first_row, Index rows,
                     float* weights);
+
+  void (*scale_vectors)(Range rows, const Vectors& vectors);
+
+  /// For some of the step's own users, counted from 0: turns their logits into deltas, and sets
+  /// their tallies, their pulls and their targets' deltas.
+  void (*contrast)(Range users, const TiedStep& step, LossStats* row_stats);
+
+  /// From the deltas that the logits give to negatives or own users, to those of their sums.
+  void (*unscale_deltas)(Range rows, const TiedStep& step);
 };
 
 /// The kernels for the best instruction set that this processor has.

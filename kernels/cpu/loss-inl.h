@@ -121,6 +121,24 @@ LossStats separate_losses(Objective objective, const LossRow& row, float* dense)
   return stats;
 }
 
+LossStats stated_losses(const Objective& objective, const LossRow& row) {
+  LossStats stats{.stated_cells = row.targets_end - row.targets};
+  float* cleared = row.deltas;
+  for (const Entry* target = row.targets; target != row.targets_end; ++target) {
+    const float error = row.logits[target->index] - target->value;
+    float slope = 0;
+    stats.loss += scalar::output_loss(objective, row.logits[target->index], target->value, slope);
+    stats.squared_error += error * error;
+    stats.absolute_error += std::abs(error);
+    if (row.deltas == nullptr) continue;
+    std::fill(cleared, row.deltas + target->index, 0.0F);
+    row.deltas[target->index] = row.delta_scale * slope;
+    cleared = row.deltas + target->index + 1;
+  }
+  if (row.deltas != nullptr) std::fill(cleared, row.deltas + row.width, 0.0F);
+  return stats;
+}
+
 void losses(Range rows, const Logits& logits) {
   const Objective& objective = logits.objective;
   float dense[kBlockColumns] = {};
@@ -132,6 +150,7 @@ void losses(Range rows, const Logits& logits) {
                       logits.delta_scale * logits.weights[i],
                       logits.deltas == nullptr ? nullptr : logits.deltas + i * logits.width};
     LossStats stats = objective.is_softmax()      ? softmax_loss(objective, row)
+                      : objective.stated_only     ? stated_losses(objective, row)
                       : objective.is_regression() ? separate_losses<true>(objective, row, dense)
                                                   : separate_losses<false>(objective, row, dense);
     stats.rows = 1;

@@ -2,6 +2,7 @@
 
 #include "kernels/cuda/batch.hpp"
 #include "kernels/math/batch_statistics.hpp"
+#include "kernels/math/tied_batch.hpp"
 
 // The kernels of the step.
 
@@ -175,6 +176,18 @@ struct SampledRows {
 cudaError_t gather_outputs(Launch launch, const SampledRows& rows, float* weights, float* bias);
 cudaError_t update_outputs(Launch launch, const SampledRows& rows, const float* weight_gradients,
                            const float* bias_gradients);
+
+// ---- The tied model
+
+/// Also clears `deltas`, [rows, width], unless that is null.
+cudaError_t scale_vectors(Launch launch, const Vectors& vectors, float* deltas = nullptr);
+
+/// Turns the logits of the step's own users into deltas, adds to their tallies, and sets their
+/// pulls and their targets' deltas.
+cudaError_t contrast(Launch launch, const TiedStep& step, LossStats* row_stats);
+
+/// From the deltas that the logits give to the negatives and the own users, to those of their sums.
+cudaError_t unscale_deltas(Launch launch, const TiedStep& step);
 
 // ---- The optimizer. A flat table has one row.
 

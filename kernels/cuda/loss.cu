@@ -159,6 +159,7 @@ __device__ __forceinline__ void take_output_losses(const Logits& logits, Index r
   bool correct = false;
   for_each_output<kN>(logits, row, [&](float logit, float target) {
     float slope = 0;
+    if (objective.stated_only && target == 0) return slope;
     loss += scalar::output_loss(objective, logit, target, slope);
     squares += (logit - target) * (logit - target);
     distances += scalar::Abs(logit - target);
@@ -169,6 +170,7 @@ __device__ __forceinline__ void take_output_losses(const Logits& logits, Index r
   if (objective.is_regression()) {
     stats.squared_error = row_group_sum(squares) * objective.output_share(logits.width);
     stats.absolute_error = row_group_sum(distances) * objective.output_share(logits.width);
+    if (objective.stated_only) stats.stated_cells = logits.targets.rows[row].size();
   } else {
     stats.correct = logits.width == 1 && correct;
   }

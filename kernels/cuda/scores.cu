@@ -62,6 +62,12 @@ __global__ void exclude_listed_kernel(ShardScores scores, ColumnLists lists) {
   for_each_listed(scores, lists, [](Index, float& value) { value = -INFINITY; });
 }
 
+__global__ void exclude_barred_kernel(ShardScores scores, const std::uint8_t* barred) {
+  for_each_element<1>(scores.rows, scores.width, [&](Index row, Index column) {
+    if (barred[column] != 0) row_of(scores, row)[column] = -INFINITY;
+  });
+}
+
 /// A tournament. Each thread holds the best that is left of its share of the row. When that wins a
 /// place, the whole row group searches the share for its successor. So the row is read once, and a
 /// further share for each place, whatever k is.
@@ -123,6 +129,11 @@ cudaError_t pick_listed(Launch launch, const ShardScores& scores, ColumnLists li
 
 cudaError_t exclude_listed(Launch launch, const ShardScores& scores, ColumnLists lists) {
   return run(launch, grid_for(launch, scores.rows, kWarp), exclude_listed_kernel, scores, lists);
+}
+
+cudaError_t exclude_barred(Launch launch, const ShardScores& scores, const std::uint8_t* barred) {
+  return run(launch, grid_for(launch, scores.rows, scores.width), exclude_barred_kernel, scores,
+             barred);
 }
 
 cudaError_t rank_rows(Launch launch, const ShardScores& scores, std::int32_t k, Entry* best) {

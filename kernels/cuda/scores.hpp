@@ -32,6 +32,9 @@ cudaError_t pick_listed(Launch launch, const ShardScores& scores, ColumnLists li
 /// Overwrites the listed values, so that rank_rows() leaves them out.
 cudaError_t exclude_listed(Launch launch, const ShardScores& scores, ColumnLists lists);
 
+/// The same for the columns that `barred`, [width], marks in all rows.
+cudaError_t exclude_barred(Launch launch, const ShardScores& scores, const std::uint8_t* barred);
+
 /// Fills `best`, [rows, k], as ScoredRows::best says.
 cudaError_t rank_rows(Launch launch, const ShardScores& scores, std::int32_t k, Entry* best);
 

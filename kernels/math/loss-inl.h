@@ -57,3 +57,10 @@ SPARSETRAIN_MATH V output_loss(const Objective& objective, V logit, V target, V&
 SPARSETRAIN_MATH float softmax_cross_entropy(float mass, float shortfall, float total) {
   return mass * std::log(total) + shortfall;
 }
+
+/// Each target of a tied model meets the negatives in a softmax of its own. `negatives` is the sum
+/// of their exp(logit). A temperature of 0.02 or more keeps all of it within float32.
+SPARSETRAIN_MATH Contrast contrast_of(float logit, float negatives, float weight) {
+  const float total = std::exp(logit) + negatives;
+  return {weight * (std::log(total) - logit), -weight * (negatives / total), weight / total};
+}

@@ -12,14 +12,15 @@ struct Objective {
   Loss loss = Loss::kSoftmax;
   float smoothing = 0;
   float huber_delta = 1;
-  float logit_offset = 0;  ///< what down-sampling the negatives adds to a sigmoid's logit
+  float logit_offset = 0;    ///< what down-sampling the negatives adds to a sigmoid's logit
+  bool stated_only = false;  ///< A regression sums over the targets that are not 0.
 
   constexpr bool is_softmax() const { return loss == Loss::kSoftmax || loss == Loss::kMultinomial; }
   constexpr bool is_regression() const { return !is_softmax() && loss != Loss::kSigmoid; }
 
   /// What the sum over a row's outputs is multiplied by.
   constexpr float output_share(Index outputs) const {
-    return is_regression() ? 1 / static_cast<float>(outputs) : 1;
+    return is_regression() && !stated_only ? 1 / static_cast<float>(outputs) : 1;
   }
 
   /// A smoothed target is (1 - smoothing) times the target, plus this.
@@ -44,9 +45,11 @@ struct LossStats {
   /// sigmoid, rows whose logit is above 0 just if their target is above a half.
   Index correct = 0;
 
-  // Of a regression, each row's mean over its outputs.
+  // Of a regression, each row's mean over its outputs or, under Objective::stated_only, the sum
+  // over so many cells.
   double squared_error = 0;
   double absolute_error = 0;
+  Index stated_cells = 0;
 
   /// StepCounters::batches_done when a loss was first not finite.
   std::int32_t diverged_at = kNever;
@@ -59,6 +62,7 @@ struct LossStats {
     correct += other.correct;
     squared_error += other.squared_error;
     absolute_error += other.absolute_error;
+    stated_cells += other.stated_cells;
     if (other.diverged_at < diverged_at) diverged_at = other.diverged_at;
   }
 };

@@ -8,6 +8,7 @@
 #include "kernels/math/objective.hpp"
 #include "kernels/math/random_keys.hpp"
 #include "kernels/math/step_state.hpp"
+#include "kernels/math/tied_batch.hpp"
 
 #ifndef SPARSETRAIN_MATH
 #define SPARSETRAIN_MATH __attribute__((always_inline)) inline

@@ -44,6 +44,21 @@ void normalize(const Layer& shared_layer, float* sums) {
   });
 }
 
+void scale_to_length_one(std::span<float> values) {
+  const Index width = std::ssize(values);
+  const float squares = dot(values.data(), values.data(), width);
+  // An overflow must reach the caller's check, and not pass for a vector of zeros.
+  const float factor = std::isinf(squares) ? NAN : Vectors().factor_for(squares);
+  scale_and_shift(values.data(), width, factor, 0);
+}
+
+// The compiler makes multiply-adds of 16-bit lanes of it.
+std::int32_t byte_product(const std::int8_t* a, const std::int8_t* b, Index count) {
+  std::int32_t sum = 0;
+  for (Index i = 0; i < count; ++i) sum += std::int16_t{a[i]} * std::int16_t{b[i]};
+  return sum;
+}
+
 bool are_finite(std::span<const float> values) {
   Total zeros;  // Only a finite number times 0 is 0.
   for_each_vector(std::ssize(values), [&](auto d, Index i) SPARSETRAIN_LANES {
@@ -88,6 +103,9 @@ void probabilities(Objective objective, Softmax softmax, std::span<float> logits
 const Kernels* target_kernels() {
   static constexpr Kernels kKernels{.sparse_sums = sparse_sums,
                                     .transposed_sums = transposed_sums,
+                                    .cosines = cosines,
+                                    .scale_to_length_one = scale_to_length_one,
+                                    .byte_product = byte_product,
                                     .normalize = normalize,
                                     .are_finite = are_finite,
                                     .activate_all = activate_all,

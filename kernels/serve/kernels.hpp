@@ -44,6 +44,15 @@ struct Kernels {
   /// The same for a transposed layer, from all of its inputs.
   void (*transposed_sums)(const Layer& layer, const float* inputs, Wanted wanted, float* sums);
 
+  /// The cosines of a vector of length 1 and some of a table's rows, which are `width` wide.
+  void (*cosines)(const float* table, Index width, const float* direction, Wanted wanted,
+                  float* cosines);
+
+  /// Zeros stay so.
+  void (*scale_to_length_one)(std::span<float> values);
+
+  std::int32_t (*byte_product)(const std::int8_t* a, const std::int8_t* b, Index count);
+
   void (*normalize)(const Layer& layer, float* sums);
   bool (*are_finite)(std::span<const float> values);
   void (*activate_all)(Activation activation, std::span<float> values);

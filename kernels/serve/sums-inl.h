@@ -106,3 +106,16 @@ void transposed_sums(const Layer& shared_layer, const float* inputs, Wanted want
     sums[i] = total.get() + layer.bias[output(i)];
   }
 }
+
+// A row's length costs nothing while the row is on its way from memory, so no model need keep it.
+void cosines(const float* table, Index width, const float* direction, Wanted wanted,
+             float* cosines) {
+  const auto row_at = [=](Index i) {
+    return table + (wanted.outputs == nullptr ? i : wanted.outputs[i]) * width;
+  };
+  for (Index i = 0; i < wanted.count; ++i) {
+    prefetch_floats(row_at(std::min(i + kStreams, wanted.count - 1)), width);
+    const float* row = row_at(i);
+    cosines[i] = dot(direction, row, width) * Vectors().factor_for(dot(row, row, width));
+  }
+}

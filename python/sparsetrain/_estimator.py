@@ -5,7 +5,7 @@ import math
 import os
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -22,11 +22,13 @@ from . import _core
 from ._examples import Examples, Matrix, as_csr, checked_weights
 from ._frames import (
     Frame,
+    arrow,
     encoded,
     holds_only_numbers,
     input_columns,
     is_frame,
     names_of,
+    stream_of,
     target_names,
 )
 from ._locks import Locks
@@ -134,7 +136,8 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
             has_ended = watch.ends_with(-loss if validation_score is None else validation_score)
             return has_ended and not used._library_stops()
 
-        notes, ending, self.chosen_ = trainer.fit(examples.view(start), fit_options, after_epoch)
+        notes, ending, history = trainer.fit(examples.view(start), fit_options, after_epoch)
+        self.chosen_ = json.loads(history)["chosen"]
         self._weights = Weights(start.schema, trainer.file(False), b"", start.already_hashed)
         self._rows_an_update = None
         others = [note for note in notes if not note.startswith(_STILL_IMPROVING)]
@@ -282,6 +285,22 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
     def _scores(self, X: Matrix, *, logits: bool = False) -> NDArray[np.float32]:
         return np.concatenate([values for values, _ in self._scored_parts(X, logits=logits)])
 
+    def score_candidates(
+        self, context: Frame | Mapping[str, Any], candidates: Frame
+    ) -> NDArray[np.float32]:
+        """For a model of a table: scores rows that share the one row of `context`, as a user's
+        candidates do. Gives each one's probability or amount or, with several outputs, a row of them.
+        """
+        check_is_fitted(self)
+        if isinstance(context, Mapping):
+            context = arrow().Table.from_pylist([dict(context)])
+        with rewording_errors():
+            width, values, *_ = self._weights.predictor().score_candidates(
+                stream_of(context), stream_of(candidates), {}
+            )
+        scores = np.frombuffer(values, np.float32).reshape(-1, width)
+        return scores[:, 0] if width == 1 else scores
+
     def _file(self) -> bytes:
         check_is_fitted(self)
         return self._weights.file()
@@ -327,6 +346,8 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
         with safe_open(path, "numpy") as file:
             description = json.loads(file.metadata()["sparsetrain"])
         network = description["network"]
+        if network.get("tied"):
+            raise ValueError(f"{path}: it is a tied recommender. Open it with Recommender.load.")
         losses = {theirs: ours for ours, theirs in cls._LOSSES.items()}
         described = {
             "hidden_layer_sizes": tuple(network["hidden"]),

@@ -10,7 +10,7 @@ from . import _core
 from ._examples import Matrix
 
 Frame: TypeAlias = Any  # of pandas, Polars or pyarrow, none of which need be installed
-_SIDE_ROLES = ("target", "id", "user", "item", "value")
+_SIDE_ROLES = ("target", "id", "user", "item", "value", "time")
 
 
 def _is_pandas(X: Frame) -> bool:
@@ -57,13 +57,16 @@ def target_names(y: Any) -> list[str]:
     return [] if name in (None, "") else [str(name)]
 
 
-def _from_pandas(X: Frame) -> Frame:
+def arrow() -> Any:
     try:
         import pyarrow
     except ImportError as error:
-        raise ImportError(
-            "A pandas DataFrame of mixed columns needs pyarrow: pip install pyarrow."
-        ) from error
+        raise ImportError("This use of a DataFrame needs pyarrow: pip install pyarrow.") from error
+    return pyarrow
+
+
+def _from_pandas(X: Frame) -> Frame:
+    pyarrow = arrow()
 
     def converted(column: Any) -> Any:
         try:
@@ -75,15 +78,25 @@ def _from_pandas(X: Frame) -> Frame:
     return pyarrow.Table.from_arrays(arrays, names_of(X))
 
 
-def encoded(
-    X: Frame, columns: dict[str, Any], model: _core.Schema | None
-) -> tuple[_core.Table, Matrix]:
+def _exporting(X: Frame) -> Frame:
     if not is_frame(X):
         raise ValueError(
             f"This model takes a DataFrame with named columns, not {type(X).__name__}."
         )
-    if _is_pandas(X):
-        X = _from_pandas(X)
-    table = _core.Table(X.__arrow_c_stream__(), columns, model)
+    return _from_pandas(X) if _is_pandas(X) else X
+
+
+def stream_of(X: Frame) -> object:
+    return _exporting(X).__arrow_c_stream__()
+
+
+def arrow_table(X: Frame) -> Frame:
+    return arrow().table(_exporting(X))
+
+
+def encoded(
+    X: Frame, columns: dict[str, Any], model: _core.Schema | None
+) -> tuple[_core.Table, Matrix]:
+    table = _core.Table(stream_of(X), columns, model)
     width, offsets, indices, values = table.arrays(np.array)
     return table, scipy.sparse.csr_array((values, indices, offsets), (len(offsets) - 1, width))

@@ -58,19 +58,26 @@ def typed(name: str, element: int, *shape: int | str) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, element, shape)
 
 
-def unit_row(graph: Graph, indices: str, values: str) -> tuple[str, str]:
-    """Repeated indices are summed before the length is taken, in float64 as in training."""
+def merged_row(graph: Graph, indices: str, values: str, network: dict[str, Any]) -> tuple[str, str]:
+    """Repeated indices are summed before any logarithm or length is taken, in float64 as in
+    training."""
     distinct, places = graph.name("distinct"), graph.name("places")
     graph.nodes.append(helper.make_node("Unique", [indices], [distinct, "", places]))
     zeros = graph.node("ConstantOfShape", graph.node("Shape", distinct))
     sums = graph.node("ScatterElements", zeros, places, values, reduction="add")
     sums = graph.node("Cast", sums, to=TensorProto.DOUBLE)
-    length = graph.node("Sqrt", graph.node("ReduceSumSquare", sums))
-    length = graph.node("Max", length, graph.constant(1 / float(np.finfo("f").max), np.float64))
-    return distinct, graph.node("Cast", graph.node("Div", sums, length), to=TensorProto.FLOAT)
+    if network.get("log_counts"):
+        sizes = graph.node("Add", graph.node("Abs", sums), graph.constant(1, np.float64))
+        logs = graph.node("Div", graph.node("Log", sizes), graph.constant(np.log(2), np.float64))
+        sums = graph.node("Mul", graph.node("Sign", sums), logs)
+    if network.get("normalize_rows"):
+        length = graph.node("Sqrt", graph.node("ReduceSumSquare", sums))
+        length = graph.node("Max", length, graph.constant(1 / float(np.finfo("f").max), np.float64))
+        sums = graph.node("Div", sums, length)
+    return distinct, graph.node("Cast", sums, to=TensorProto.FLOAT)
 
 
-def first_layer(graph: Graph, normalize_rows: bool) -> str:
+def first_layer(graph: Graph, network: dict[str, Any]) -> str:
     """ONNX has no sparse product. A loop over the rows stands for it, which a lone row skips."""
     features, width = graph.tensors["layers.0.weight"].shape
     graph.tensors["layers.0.bias"] = graph.tensors["layers.0.bias"].reshape(1, width)
@@ -79,8 +86,8 @@ def first_layer(graph: Graph, normalize_rows: bool) -> str:
         # Gather would count a negative index from the end. It refuses one past the end.
         is_negative = graph.node("Less", indices, graph.constant(0))
         indices = graph.node("Where", is_negative, graph.constant(features), indices)
-        if normalize_rows:
-            indices, values = unit_row(graph, indices, values)
+        if network.get("normalize_rows") or network.get("log_counts"):
+            indices, values = merged_row(graph, indices, values, network)
         return graph.node("MatMul", values, graph.node("Gather", "layers.0.weight", indices))
 
     def with_bias(sums: str) -> list[onnx.ValueInfoProto]:
@@ -128,9 +135,21 @@ def activated(graph: Graph, sums: str, activation: str) -> str:
     return graph.node(activation.capitalize(), sums)
 
 
+def add_cosines(graph: Graph, sums: str, divisor: float) -> None:
+    lengths = np.linalg.norm(graph.tensors["layers.0.weight"], axis=1).astype(np.float64)
+    factors = np.divide(1, divisor * lengths, out=np.zeros_like(lengths), where=lengths > 0)
+    users = graph.node("LpNormalization", sums, axis=1)
+    products = graph.node("Gemm", users, "layers.0.weight", transB=1)
+    graph.node("Mul", products, graph.constant(factors, np.float32))
+
+
 def add_network(graph: Graph, description: dict[str, Any], logits: bool) -> None:
     network, task = description["network"], description["task"]
-    sums = first_layer(graph, network.get("normalize_rows", False))
+    sums = first_layer(graph, network)
+    if network.get("tied"):
+        add_cosines(graph, sums, network["temperature"] if logits else 1)
+        graph.nodes[-1].output[0] = "scores"
+        return
     last = len(network["hidden"])
     for layer in range(1, last + 1):
         sums = normalized(graph, sums, network.get("norm", "none"), layer - 1)
@@ -194,7 +213,9 @@ def onnx_files(
         typed("offsets", TensorProto.INT64, "rows_plus_1"),
         typed("values", TensorProto.FLOAT, "nonzeros"),
     ]
-    outputs = graph.tensors[f"layers.{len(description['network']['hidden'])}.bias"].size
+    network = description["network"]
+    last_bias = f"layers.{len(network['hidden'])}.bias"
+    outputs = network["features"] if network.get("tied") else graph.tensors[last_bias].size
     scores = typed("scores", TensorProto.FLOAT, "rows", outputs)
     model = helper.make_model_gen_version(
         helper.make_graph(graph.nodes, "sparsetrain", inputs, [scores]),

@@ -245,6 +245,7 @@ class Parameters:
             "momentum": momentum,
             "nesterovs_momentum": self.nesterovs_momentum and momentum != 0,
             "random_state": seed,
+            "stated_only": False,  # A matrix's zeros are values, as they are to scikit-learn.
             "l2": None if l2 is None else l2 * l2_per_alpha,
         }
 

@@ -53,6 +53,12 @@ class Weights:
         self._checkpoint = checkpoint  # Stands for the trainer, after unpickling.
         self._trainer: tuple[Options, _core.Trainer] | None = None
         self._model: tuple[Options, _core.Model] | None = None
+        self._predictor: _core.Predictor | None = None
+
+    @classmethod
+    def of_file(cls, file: bytes) -> "Weights":
+        with as_file(file) as path:
+            return cls(_core.verified_schema(path), file)
 
     def __getstate__(self) -> Options:
         with _LOCKS.of(self):
@@ -95,21 +101,40 @@ class Weights:
         items: NDArray[np.int64],
     ) -> list[str]:
         """Returns new warnings."""
-        warned: list[str] = []
         with _LOCKS.of(self):
             if self._trainer and hardware.items() <= self._trainer[0].items():
                 self._trainer[1].predict(rows, options, values, items)
                 return []
-            if not self._model or self._model[0] != hardware:
-                self._model = None
-                with as_file(self._latest_file()) as path:
-                    self._model = hardware, _core.Model(path, hardware)
-                warned = self._model[1].warnings()
-            self._model[1].predict(rows, options, values, items)
+            model, warned = self._model_on(hardware)
+            model.predict(rows, options, values, items)
         return warned
 
+    def recommend(
+        self, hardware: Options, rows: _core.Rows, options: Options
+    ) -> "_core._Predictions":
+        with _LOCKS.of(self):
+            model, warned = self._model_on(hardware)
+            found = model.recommend(rows, options)
+        found[-1].extend(warned)
+        return found
+
+    def predictor(self) -> _core.Predictor:
+        with _LOCKS.of(self):
+            if self._predictor is None:
+                with as_file(self._latest_file()) as path:
+                    self._predictor = _core.Predictor(path, False)
+            return self._predictor
+
+    def _model_on(self, hardware: Options) -> tuple[_core.Model, list[str]]:
+        if self._model and self._model[0] == hardware:
+            return self._model[1], []
+        self._model = None
+        with as_file(self._latest_file()) as path:
+            self._model = hardware, _core.Model(path, hardware)
+        return self._model[1], self._model[1].warnings()
+
     def _adopt(self, options: Options, trainer: _core.Trainer) -> None:
-        self._trainer, self._model = (options, trainer), None
+        self._trainer, self._model, self._predictor = (options, trainer), None, None
         self._file = self._checkpoint = b""
 
     def _latest_file(self) -> bytes:

@@ -11,9 +11,9 @@
 namespace sparsetrain {
 namespace {
 
-bool is_model_file(const std::filesystem::path& path) {
+bool has_metadata(const std::filesystem::path& path, const char* key) {
   try {
-    return TensorFile(path).header().metadata.contains(kModelKey);
+    return TensorFile(path).header().metadata.contains(key);
   } catch (const InputError&) {
     return false;
   }
@@ -30,7 +30,8 @@ bool starts_as_predictions(std::string_view head) {
   for (const std::string_view optional : {"id,", "class,", "\""}) {
     if (head.starts_with(optional)) head.remove_prefix(optional.size());
   }
-  constexpr std::array kScores{"p(",      "logit(",         "value(",
+  constexpr std::array kScores{"p(",      "logit(",         "cosine(",
+                               "v0,",     "v0\n",           "value(",
                                "value\n", "item_1,score_1", "class_1,score_1"};
   return std::ranges::any_of(kScores, [&](const char* score) { return head.starts_with(score); });
 }
@@ -51,12 +52,16 @@ void require_replaceable(const std::filesystem::path& path, FileKind kind) {
   };
   switch (kind) {
     case FileKind::kModel:
-      return require(is_model_file(path), "model that can be read");
+      return require(has_metadata(path, kModelKey), "model that can be read");
     case FileKind::kPredictions:
       return require(starts_as_predictions(head), "predictions");
     case FileKind::kHistory:
       return require(head.starts_with("{\"epochs\":") || head.starts_with("epoch,step,loss"),
                      "history of a run");
+    case FileKind::kIds:
+      return require(head.starts_with("id\n"), "ids of vectors");
+    case FileKind::kIndex:
+      return require(has_metadata(path, kIndexKey), "index");
     case FileKind::kReport:
       return require(head.starts_with(kReportStart), "report of a run");
     case FileKind::kOnnx:  // A ModelProto starts with the tag of its first field, ir_version.

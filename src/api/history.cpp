@@ -25,6 +25,7 @@ Fields fields_of(const Epoch& epoch) {
   add_score_fields(fields, epoch, "");
   if (epoch.validation) add_score_fields(fields, *epoch.validation, "val_");
   fields["seconds"] = epoch.seconds;
+  if (epoch.validation) fields["validation_seconds"] = epoch.validation_seconds;
   fields["lr"] = epoch.lr;
   fields["step"] = epoch.step;
   return fields;
@@ -33,6 +34,7 @@ Fields fields_of(const Epoch& epoch) {
 Fields fields_of(const Validation& validation) {
   Fields fields{{"epoch", validation.epoch}, {"step", validation.step}};
   add_score_fields(fields, validation, "val_");
+  fields["validation_seconds"] = validation.seconds;
   return fields;
 }
 

@@ -47,20 +47,26 @@ Evaluation Model::evaluate(const Dataset& data, const EvaluateOptions& options) 
   run_collectively(state_->hardware.group(), [&] {
     const Network& network = state_->engine->network();
     const Metrics metrics(options.metrics, network, data.contents().grouping());
-    if (options.exclude_seen) {
-      require_items_in_and_out(network);
-      metrics.require_ranking();
-    }
+    bool excludes_seen = network.excludes_seen(options.exclude_seen, options.include_seen);
+    if (options.exclude_seen) metrics.require_ranking();
     const EncodedData rows(data, network.input(), true);
+    std::vector<std::string> warnings;
+    if (excludes_seen && !options.exclude_seen && rows.targets_are_features()) {
+      excludes_seen = false;
+      warnings.emplace_back(
+          "The labels are the data, so these scores show only how well the model repeats what it "
+          "is shown. Give --labels the items that the users met later.");
+    }
     rows.require_mostly_known();
     require_agreement(state_->hardware.group(), [&] {
       return settings_of_rows(*rows.rows(),
                               {{"--metrics", fmt::format("{}", fmt::join(options.metrics, ","))},
-                               {"--exclude-seen", fmt::to_string(options.exclude_seen)}});
+                               {"--exclude-seen", fmt::to_string(excludes_seen)}});
     });
-    scores = {
-        evaluate_rows(evaluator_of(*state_->engine), *rows.rows(), metrics, options.exclude_seen),
-        rows.ignored()};
+    scores = {evaluate_rows(evaluator_of(*state_->engine), *rows.rows(), metrics, excludes_seen),
+              rows.ignored(),
+              metrics.ranks_outputs() ? std::optional(labelled_rows(*rows.rows())) : std::nullopt,
+              warnings};
   });
   return scores;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/errors.hpp"
 #include "base/machine.hpp"
 #include "dataset/encoded_data.hpp"
 #include "explain/excerpt.hpp"
@@ -28,6 +29,11 @@ ParityReport check_parity(const Dataset& data, const TrainerOptions& options, In
   if (drawn.network.initializer == Initializer::kAuto)
     drawn.network.initializer = Initializer::kHeNormal;
   const StartingPoint start(data.schema(), drawn);
+  if (start.network.tied) {
+    refuse(
+        "parity compares the layers of a network, and a tied model has none. Leave out --tied and "
+        "--init: each run on GPUs checks the tied step against the CPU's by itself.");
+  }
   const TrainConfig training{.seed = options.seed, .objective = options.objective};
   training.validate(start.network);
   const EncodedData encoded(data, start.network.input(), true);

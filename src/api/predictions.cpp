@@ -31,12 +31,16 @@ std::string csv_header(const Predictions& predictions, NameWriter& field) {
   const Schema& schema = predictions.schema;
   const char* score = schema.task == Task::kRegression ? "value"
                       : predictions.logits             ? "logit"
+                      : predictions.are_cosines        ? "cosine"
                                                        : "p";
   std::vector<std::string> fields;
   if (!predictions.row_ids.empty()) fields.emplace_back("id");
-  if (predictions.items.empty() && !schema.classes.empty()) fields.emplace_back("class");
+  if (predictions.items.empty() && !schema.classes.empty() && !predictions.are_vectors)
+    fields.emplace_back("class");
   for (Index i = 0; i < predictions.outputs; ++i) {
-    if (!predictions.items.empty()) {
+    if (predictions.are_vectors) {
+      fields.push_back(fmt::format("v{}", i));
+    } else if (!predictions.items.empty()) {
       fields.push_back(
           fmt::format("{0}_{1},score_{1}", schema.classes.empty() ? "item" : "class", i + 1));
     } else if (schema.task == Task::kRegression && predictions.outputs == 1) {
@@ -66,7 +70,7 @@ void append_csv_line(std::string& text, const Predictions& predictions, Index ro
     text.back() = '\n';
     return;
   }
-  if (!schema.classes.empty()) {
+  if (!schema.classes.empty() && !predictions.are_vectors) {
     const Index best = schema.task == Task::kBinary
                            ? Index{scores[0] > (predictions.logits ? 0 : 0.5F)}
                            : std::ranges::max_element(scores) - scores.begin();
@@ -90,6 +94,14 @@ Index write_csv(const ByteWriter& to, const Predictions& predictions, const CsvO
 
 Index write_csv(std::ostream& out, const Predictions& predictions, const CsvOptions& options) {
   return write_csv([&](std::string_view text) { out << text; }, predictions, options);
+}
+
+Index write_ids(const ByteWriter& to, const Predictions& predictions, const CsvOptions& options) {
+  NameWriter field{{options.raw_names}, options.spreadsheet};
+  std::string text = predictions.rows_before == 0 ? "id\n" : "";
+  for (const std::string& id : predictions.row_ids) text += field(id) + '\n';
+  to(text);
+  return field.formulas.marked;
 }
 
 void write_npy(const ByteWriter& to, const Predictions& predictions) {

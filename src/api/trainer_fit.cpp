@@ -11,6 +11,18 @@
 #include "hardware/gpu_scaling.hpp"
 
 namespace sparsetrain {
+namespace {
+
+NetworkOptions layers_of(const FitSetup& setup) {
+  const Network& network = setup.network();
+  NetworkOptions layers = setup.options().trainer.network;
+  layers.tied = network.tied;
+  layers.log_counts = network.log_counts;
+  if (network.tied) layers.temperature = network.temperature;
+  return layers;
+}
+
+}  // namespace
 
 History Trainer::State::fit(const Dataset& data, const FitOptions& options,
                             std::optional<Replay> replay) {
@@ -49,7 +61,8 @@ History Trainer::State::fit(const Dataset& data, const FitOptions& options,
   FitPlan plan = make_plan(*setup, file);
   plan.shrink = shrink;
   setup->describe(plan);
-  if (shrink > 0 && !options_.network.shrink && !options.validation_data) {
+  if (shrink > 0 && !options_.network.shrink && !options.validation_data &&
+      network().encoding.validated_users == 0) {
     plan.warnings.emplace_back(
         "The model has met most of the validation rows before, so their scores flatter it. Score "
         "it on later data with evaluate.");
@@ -93,8 +106,10 @@ FitPlan Trainer::State::make_plan(const FitSetup& setup, const CheckpointFile& f
           .warnings = hardware_warnings(task),
           .checkpoint = file.path(),
           .chosen = as_flags(choices_),
-          .network = setup.options().trainer.network,
+          .network = layers_of(setup),
           .optimizer = training_.optimizer,
+          .epochs = task.options.epochs,
+          .validate_every = task.options.validate_every,
           .baseline = baseline_scores(task, network(), training_.objective.label_smoothing,
                                       constant_outputs(network().input(), *task.rows.training))};
 }

@@ -140,12 +140,14 @@ void Trainer::State::refit(std::unique_ptr<State>& state, const Dataset& data,
                   .on_progress = options.on_progress,
                   .class_weights = options.class_weights,
                   .balance_classes = options.balance_classes,
-                  .should_interrupt = options.should_interrupt}};
+                  .should_interrupt = options.should_interrupt,
+                  .untuned = options.untuned}};
   Settings choices = state->choices_;
-  choices.erase("--split");
+  for (const char* flag : {"--split", "--validate-every", "--exclude-seen"}) choices.erase(flag);
   set_open_options(all, choices);
+  all.fit.untuned.insert(all.fit.untuned.end(), {"--epochs", "--batch-size"});
   const auto batches_of = [&](Index rows) {
-    return static_cast<double>(divide_up(rows, options.batch_size));
+    return static_cast<double>(divide_up(rows, all.fit.batch_size));
   };
   Replay replay{std::llround(static_cast<double>(history.best_step) * batches_of(data.rows()) /
                              batches_of(history.plan.training_rows))};

@@ -29,9 +29,12 @@ void require_same_fit(const std::string& earlier_name, const Settings& earlier,
 
 FitSetup::Inherited Trainer::State::inheritance(bool chooses_more) const {
   if (interrupted_) return {choices_, false};
-  Settings kept = choices_;
+  Settings kept = start_.is_fresh() ? Settings() : choices_;
   std::erase_if(kept, [](const auto& choice) {
-    return choice.first != "--lr" && choice.first != "--l2" && choice.first != "--penalize";
+    constexpr std::array kLasting{"--lr",     "--l2",         "--penalize",      "--tied",
+                                  "--hidden", "--activation", "--input-dropout", "--normalize-rows",
+                                  "--loss",   "--log-counts", "--stated-only"};
+    return std::ranges::count(kLasting, choice.first) == 0;
   });
   return {kept, chooses_more};
 }
@@ -45,9 +48,10 @@ TrainConfig Trainer::State::training_for(const FitSetup& setup) const {
 
 void Trainer::State::adopt(const FitSetup& setup) {
   choices_ = setup.choices();
-  start_.network.dropout = setup.network().dropout;
-  start_.network.encoding.feature_units = setup.network().encoding.feature_units;
-  start_.network.encoding.target_units = setup.network().encoding.target_units;
+  Network settled = setup.network();
+  settled.encoding.landmarks = network().encoding.landmarks;
+  settled.encoding.sketch = network().encoding.sketch;
+  start_.network = std::move(settled);
 }
 
 double Trainer::State::shrink_once(const Sketch& today) {
@@ -67,7 +71,7 @@ void Trainer::State::start(FitSetup& setup, const CheckpointFile& file) {
     require_same_fit("the interrupted fit", settings_, fit_.position,
                      settings(setup, training_for(setup)), task);
   } else {
-    if (!engine_ && options_.network.initializer == Initializer::kAuto &&
+    if (!engine_ && options_.network.initializer == Initializer::kAuto && !setup.network().tied &&
         start_.trained_features < network().features) {
       start_.set_fresh_features(setup.trained_features());
     }
@@ -144,11 +148,11 @@ std::unique_ptr<FitSetup> Trainer::State::setup_to_resume(const FitRecord& recor
 
 bool Trainer::State::can_resume(const FitRecord& record, const Dataset& data,
                                 const AllOptions& given, const FitSetup& usual) const {
-  if (record.network.parameters() != network().parameters()) return false;
   try {
     const std::unique_ptr<FitSetup> earlier = setup_to_resume(record, data, given, usual);
     const FitSetup& setup = earlier ? *earlier : usual;
-    return record.position.planned_end <= setup.task().most_steps() &&
+    return record.network.parameters() == setup.network().parameters() &&
+           record.position.planned_end <= setup.task().most_steps() &&
            differences(record.settings, settings(setup, training_to_resume(record, setup).first))
                .empty();
   } catch (const InputError&) {
@@ -169,7 +173,7 @@ void Trainer::State::resume(const FitSetup& setup, const std::filesystem::path& 
     now[kInitSetting] = init->second;
   }
   require_same_fit(checkpoint->name(), record.settings, record.position, now, task);
-  checkpoint->require_part_of(network(), training, task);
+  checkpoint->require_part_of(setup.network(), training, task);
 
   adopt(setup);
   training_ = training;

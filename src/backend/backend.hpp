@@ -56,6 +56,7 @@ struct ScoringLimits {
 struct Op {
   enum Kind {
     kFinishTable,  ///< Takes on the summed table_sums of a sharded table, as that layer's sums.
+    kScaleUsers,   ///< Scales TiedView::users.
     kForward,      ///< The sums of a layer after the first, from the outputs of the one before.
     kNormalize,    ///< Normalises the sums in place, and makes the outputs from them.
 
@@ -128,6 +129,10 @@ class Backend {
   /// RowTable::penalty summed over the rows' weights as they lie in memory.
   virtual double penalty(const ChosenRows& rows) = 0;
 
+  /// Between passes.
+  virtual void scale_vectors(const Vectors& vectors) = 0;
+  virtual void clear(std::span<float> values) = 0;
+
   /// Makes all the room that the pass needs, so that its steps allocate nothing. The verbs that
   /// follow work on this network.
   virtual void begin_pass(const NetworkView& network, const Pass& pass) = 0;
@@ -142,6 +147,11 @@ class Backend {
 
   /// Takes the shard through the steps. Padding contributes nothing to any tally or gradient.
   virtual void run_ops(std::span<const Op> steps) = 0;
+
+  /// For a tied model in training, in place of run_ops() and dense_gradients(): from the sums of
+  /// the global batch, to what the loss of the replica's own users adds to the tally, to all rows'
+  /// deltas and to the bias's gradient.
+  virtual void contrast() = 0;
 
   /// Sets this replica's part of a layer's BatchStatistics::shares.
   virtual void column_sums(int layer, Direction direction) = 0;

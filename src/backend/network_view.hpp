@@ -8,6 +8,7 @@
 #include "kernels/math/objective.hpp"
 #include "kernels/math/row_table.hpp"
 #include "kernels/math/step_state.hpp"
+#include "kernels/math/tied_batch.hpp"
 
 // Where one replica of a network lies in a back end's memory. Arrays start on 256 bytes, except for
 // a shard's part of the global batch's.
@@ -70,12 +71,24 @@ struct SampledLayer {
   bool exists() const { return weights.weights != nullptr; }
 };
 
+/// A tied model's two Layers have no bias and no activation. They serve scoring, where the last is
+/// a transposed copy of the table's rows at the length of `users`.
+struct TiedView {
+  RowTable bias;  ///< [1, width] of users
+  float* bias_gradients = nullptr;
+  Vectors users;  ///< in scoring: the first layer's outputs
+  TiedStep step;  ///< in training: its vectors are NetworkView::table_sums
+
+  bool exists() const { return bias.weights != nullptr; }
+};
+
 struct NetworkView {
   /// The table's, the flat matrices' and vectors', and a sampled layer's weights' and bias's.
   static constexpr int kMeasures = 5;
 
   std::vector<Layer> layers;
   SampledLayer sampled;
+  TiedView tied;
   Objective objective;
   Precision precision = Precision::kFp32;
   StepState* state = nullptr;
@@ -90,8 +103,8 @@ struct NetworkView {
   /// table takes_whole_batch(), and otherwise the shard's.
   float* table_deltas = nullptr;
 
-  /// Where the table is sharded, the first layer's sums for the global batch. The shard's part of
-  /// them is the memory of that layer's outputs.
+  /// Where the table is sharded or a tied one trains, the first layer's sums for the global batch.
+  /// The shard's part of them is the memory of that layer's outputs.
   float* table_sums = nullptr;
 
   int layer_count() const { return static_cast<int>(layers.size()); }

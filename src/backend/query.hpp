@@ -32,7 +32,9 @@ struct Query {
   bool outputs = false;
   Index top_k = 0;                         ///< at most the outputs
   const SparseMatrix* excluded = nullptr;  ///< [examples, outputs] what a row's ranking leaves out
-  bool sums = false;                       ///< with the target logits
+  std::span<const std::uint8_t>
+      barred{};       ///< [outputs] 1 for what all rankings leave out, or empty
+  bool sums = false;  ///< with the target logits
 
   /// Needed for any of those. Replicas call it at the same time, each on its own thread.
   std::function<void(const ScoredRows&)> visit{};

@@ -38,11 +38,8 @@ const LabelStats& Dataset::Contents::required_labels() const {
                 shell_word(likely_target(fields)),
                 encoding.label_names ? "" : " For a log, give --user and --item.");
   }
-  refuse_file(
-      file, "it holds no labels. Give their file with --labels.{}",
-      row_ids
-          ? fmt::format(" To train a recommender on it, give --labels {} --loss multinomial.", file)
-          : "");
+  refuse_file(file, "it holds no labels. Give their file with --labels.{}",
+              row_ids ? fmt::format(" To train a recommender on it, give --labels {}.", file) : "");
 }
 
 void scan_labels(DatasetInfo& data, std::optional<Task> forced, std::string_view weights_file) {

@@ -43,6 +43,8 @@ struct Dataset::Contents {
   bool rows_ascend = true;  ///< as in LogFacts, or the user says that labels follow that order
   std::shared_ptr<const SparseMatrix> passed{};  ///< as in FileContents, unless there are none
   std::shared_ptr<const IdList> passed_ids{};    ///< of its columns
+  std::shared_ptr<const std::vector<Event>> events{};  ///< where its times were read
+  std::shared_ptr<const RowValues> recency{};  ///< as in Histories, where it is its own labels
 
   // Null unless each row has one.
   const SpillBuffer<std::uint64_t>* groups() const { return keys ? keys->groups() : nullptr; }

@@ -11,6 +11,7 @@
 #include "dataset/scaling.hpp"
 #include "dataset/targets.hpp"
 #include "encoding/column_maps.hpp"
+#include "encoding/event_weights.hpp"
 #include "sparse/entry_sets.hpp"
 #include "sparse/reorder.hpp"
 #include "sparse/row_order.hpp"
@@ -28,9 +29,10 @@ std::string ignored_in_words(const Ignored& ignored, const DatasetInfo& data,
                                     hint_at_unknown_features(data, schema)));
   }
   if (ignored.labels > 0) {
-    sentences.push_back(fmt::format("Ignored {} of {} for which the model has no output.",
-                                    with_count(ignored.labels, "label"),
-                                    data.required_labels().file));
+    sentences.push_back(fmt::format(
+        "Ignored {} of {} for which the model has no output{}.",
+        with_count(ignored.labels, "label"), data.required_labels().file,
+        schema.task == Task::kMultilabel ? ", except that rankings count them as misses" : ""));
   }
   if (ignored.label_rows > 0) {
     sentences.push_back(fmt::format("Ignored {} of {} that {} lacks.",
@@ -49,6 +51,21 @@ std::string ignored_in_words(const Ignored& ignored, const DatasetInfo& data,
       "{0} of its {1} {2} are for {3} that the model lacks, such as {4}; the model's {5}.{6} "
       "Name them as in the training data, or give --allow-unknown to ignore them.",
       fmt::group_digits(dropped), fmt::group_digits(all), entries, columns, example, known, hint);
+}
+
+std::shared_ptr<const SparseMatrix> log_counts_of(
+    const std::shared_ptr<const SparseMatrix>& counts) {
+  Array<float> values(counts->values.size());
+  std::ranges::transform(counts->values, values.begin(), log_count);
+  return with_values(counts, std::move(values));
+}
+
+std::shared_ptr<const RowValues> product_of(const std::shared_ptr<const RowValues>& weights,
+                                            const std::shared_ptr<const RowValues>& factors) {
+  if (!weights) return factors;
+  Array<float> products(weights->values.size());
+  std::ranges::transform(weights->values, factors->values, products.begin(), std::multiplies());
+  return row_values(std::move(products));
 }
 
 // A map that shifts columns keeps all if it keeps the outermost, and one that hashes keeps all.
@@ -88,6 +105,11 @@ EncodedData::EncodedData(Dataset data, InputSpec model, bool labelled)
     }
     if (labelled)
       chunk.targets = targets_for(*chunk.labels, spec.schema, spec.loss, &chunk.dropped_labels);
+    if (spec.log_counts && chunk.features) chunk.features = log_counts_of(chunk.features);
+    if (spec.log_counts && chunk.targets) chunk.targets = log_counts_of(chunk.targets);
+    if (auto& missed = chunk.dropped_labels.matrix; spec.log_counts && missed)
+      missed = log_counts_of(missed);
+    if (whole.recency) chunk.weights = product_of(chunk.weights, whole.recency);
     const Encoding& encoding = encoding_of(spec.schema);
     if (chunk.features) chunk.features = in_units(chunk.features, encoding.feature_units);
     if (chunk.targets) chunk.targets = in_units(chunk.targets, encoding.target_units);

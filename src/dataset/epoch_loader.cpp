@@ -24,16 +24,17 @@ void EpochLoader::prepare(Prepared& prepared, Index epoch, Index batch) const {
   const Index size = settings_.batch_size;
   prepared.epoch = -1;
   prepared.candidates.reset();
+  prepared.tied.reset();
   const std::unique_ptr<WindowPlan> plan =
       source_->plan(WindowPlan::Use::kTraining, size,
                     settings_.shuffle ? std::optional(key_for(Stream::kShuffle)) : std::nullopt);
   const Index window = plan->window_holding(batch * size);
   const Rows rows = plan->read(window, prepared.buffer);
   Batches& all = prepared.batches = {rows.examples, rows.order, size};
-  if (settings_.sampled_outputs > 0) {
-    const std::uint64_t key = plan->key_of(window, key_for(Stream::kCandidates));
+  const std::uint64_t key = plan->key_of(window, key_for(Stream::kCandidates));
+  if (settings_.sampled_outputs > 0)
     all = prepared.candidates.emplace(all, settings_.sampled_outputs, key).batches();
-  }
+  if (settings_.tied) all = prepared.tied.emplace(all, *settings_.tied, key).batches();
   all.known_most_nonzeros = all.most_nonzeros();
   all.known_most_targets = all.most_targets();
   prepared.range = {plan->places(window).begin / size, divide_up(plan->places(window).end, size)};

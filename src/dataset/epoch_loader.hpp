@@ -6,12 +6,13 @@
 
 #include "dataset/row_source.hpp"
 #include "sparse/candidates.hpp"
+#include "sparse/tied_batches.hpp"
 
 namespace sparsetrain {
 
 /// The batches of a fit's epochs, which depend on the seed and the epoch's number alone. While one
 /// window is in use, a thread prepares the next, even of the next epoch: its rows and their order,
-/// its sampled outputs, and the counts by which back ends size their buffers.
+/// its sampled outputs or negatives, and the counts by which back ends size their buffers.
 class EpochLoader {
  public:
   struct Settings {
@@ -20,6 +21,7 @@ class EpochLoader {
     std::uint64_t seed = 0;
     Index sampled_outputs = 0;
     Index end_epoch = 0;  ///< the first that is not worth preparing
+    std::optional<TiedDraws> tied{};
   };
 
   EpochLoader(Source source, const Settings& settings)
@@ -35,6 +37,7 @@ class EpochLoader {
     Range range;  ///< among the epoch's batches
     Window buffer;
     std::optional<Candidates> candidates;
+    std::optional<TiedBatches> tied;
     Batches batches;
 
     bool holds(Index of_epoch, Index batch) const {

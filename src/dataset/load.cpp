@@ -11,6 +11,7 @@
 #include "dataset/stored_parts.hpp"
 #include "io/formats.hpp"
 #include "io/label_files.hpp"
+#include "io/tables/log_reader.hpp"
 #include "io/tables/table_reader.hpp"
 
 namespace sparsetrain {
@@ -102,7 +103,8 @@ LabelOrigin origin_of_labels(const ReadOptions& read, bool has_own, bool is_dens
 LabelledRows rows_to_label(const DatasetInfo& data, const DataOptions& options) {
   return {.have_ids = data.row_ids || data.carried_ids,
           .wants_lists = wants_multilabel(options),
-          .log = data.encoding.log};
+          .log = data.encoding.log,
+          .wants_amounts = wants_amounts(options)};
 }
 
 Labels as_labels(const std::string& name, std::shared_ptr<const SparseMatrix> features,
@@ -223,8 +225,9 @@ parsing::TableParts parts_of_table(const PartFiles& data) {
 Dataset load_files(const DataFiles& files, DataOptions options,
                    std::optional<parsing::TableParts> in_memory) {
   ReadOptions read = read_options_for(files, options);
-  const std::optional<DataFormat> format =
+  std::optional<DataFormat> format =
       in_memory ? DataFormat::kTable : format_of(files.data, options);
+  if (in_memory && !options.columns.user.empty()) format.reset();
   read.is_libsvm = format == DataFormat::kLibsvm;
   std::optional<parsing::TableReader> table;
   if (format == DataFormat::kVw) options.columns.format = format;
@@ -237,8 +240,14 @@ Dataset load_files(const DataFiles& files, DataOptions options,
       keys->take_from(piece);
       asked.pieces.take(std::move(piece));
     };
-    FileContents last =
-        table ? table->read(part, how.pieces) : read_features(files.data.files[part], how);
+    FileContents last;
+    if (table) {
+      last = table->read(part, how.pieces);
+    } else if (in_memory) {
+      in_memory->open(part, {}, [&](parsing::TableSource& log) { last = read_log(log, how); });
+    } else {
+      last = read_features(files.data.files[part], how);
+    }
     keys->take_from(last);
     return last;
   };
@@ -255,7 +264,8 @@ Dataset load_files(const DataFiles& files, DataOptions options,
     const FileContents& form = parts->features().form();
     parts->read_beside(files, {.have_ids = form.row_ids || info->carried_ids,
                                .wants_lists = wants_multilabel(options),
-                               .log = form.log.encoding});
+                               .log = form.log.encoding,
+                               .wants_amounts = wants_amounts(options)});
     file = parts->take_features();
   }
   if (!table) describe_matrix(*info, file, options, read);
@@ -282,13 +292,8 @@ Dataset load_files(const DataFiles& files, DataOptions options,
     add_remarks(*info, {}, doubts_about_names(*info->labels));
     if (!options.model && info->warnings.empty()) info->warnings = doubts_about_counts(*info);
   }
-  if (options.task == Task::kRegression && origin == LabelOrigin::kFeatures && info->row_ids) {
-    info->warnings.push_back(
-        fmt::format("A regression takes every pair that {} lacks as a value of 0, so its "
-                    "predictions are not ratings. To predict the value of a pair, read the file as "
-                    "a table: give --target, and --categorical for the user and the item.",
-                    info->file));
-  }
+  if (!options.columns.half_life.empty() && options.columns.half_life != "none" && !info->events)
+    refuse_file(info->file, "--half-life is for a log, and this is none. Give --user and --item.");
   prefer_multilabel(*info, options);
   return Dataset(info);
 }

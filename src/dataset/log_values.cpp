@@ -2,16 +2,13 @@
 
 #include <fmt/ranges.h>
 
+#include "base/errors.hpp"
+#include "dataset/log_events.hpp"
 #include "dataset/reading_choice.hpp"
 #include "sparse/entry_sets.hpp"
 
 namespace sparsetrain {
 namespace {
-
-bool wants_amounts(const DataOptions& options) {
-  return (options.model ? options.model->task : options.task.value_or(Task::kMultilabel)) ==
-         Task::kRegression;
-}
 
 /// They are not skipped, as a missing user is, since a word may be "null".
 void warn_of_missing_items(DatasetInfo& data, const IdList& items) {
@@ -48,6 +45,20 @@ void describe_lines(DatasetInfo& data, const LogFacts& log, Index pairs,
                   with_count(log.without_id, "line"), data.file));
 }
 
+void settle_times(DatasetInfo& data, FileContents& file, bool is_own_labels) {
+  if (const Index missing = fill_missing_times(data.file, file.events); missing > 0) {
+    data.notes.push_back(fmt::format("{} has {} with no time, which count as the earliest.",
+                                     data.file, with_count(missing, "line")));
+  }
+  if (data.encoding.log.half_life > 0) {
+    Histories decayed = histories_of(data.file, file.events, file.matrix.rows, file.matrix.columns,
+                                     data.encoding.log);
+    file.matrix = std::move(decayed.matrix);
+    if (is_own_labels) data.recency = row_values(std::move(decayed.recency));
+  }
+  data.events = std::make_shared<std::vector<Event>>(std::move(file.events));
+}
+
 }  // namespace
 
 void settle_log(DatasetInfo& data, FileContents& file, const DataOptions& options,
@@ -66,6 +77,11 @@ void settle_log(DatasetInfo& data, FileContents& file, const DataOptions& option
   warn_of_missing_items(data, *file.column_ids);
   if (encoding.is_binary) std::ranges::fill(file.matrix.values, 1.0F);
   if (encoding.positive_only && log.negatives > 0) drop_negatives(file.matrix);
+  if (encoding.half_life > 0 && is_own_labels && !ranks_items)
+    refuse("--half-life would change the ratings that a regression is to predict. Leave it out.");
+  if (!file.events.empty()) settle_times(data, file, is_own_labels);
+  if (has_passed && !encoding.is_binary && is_own_labels && !ranks_items)
+    state_zeros(file.matrix, file.passed);
   if (has_passed) data.passed = std::make_shared<SparseMatrix>(std::move(file.passed));
   data.passed_ids = file.column_ids;
   data.rows_ascend = log.rows_ascend || options.columns.format == DataFormat::kTriplets;

@@ -14,7 +14,7 @@ Rows Chunk::rows() const {
   if (row_scales)
     std::tie(examples.row_scales, examples.scales_identity) =
         std::tie(row_scales->values, row_scales->identity);
-  return {examples, *order, seen.get()};
+  return {examples, *order, seen.get(), dropped_labels.matrix.get()};
 }
 
 Index WindowPlan::window_holding(Index place) const {

@@ -16,6 +16,12 @@
 
 namespace sparsetrain {
 
+/// For a Chunk's members.
+template <class T>
+std::shared_ptr<const T> shared(T value) {
+  return std::make_shared<T>(std::move(value));
+}
+
 /// A number for each row of a chunk.
 struct RowValues {
   Array<float> values;

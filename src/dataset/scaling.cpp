@@ -153,22 +153,32 @@ Units choose_target_units(const RowSource& source, Index outputs) {
   return units;
 }
 
-std::shared_ptr<const SparseMatrix> in_units(std::shared_ptr<const SparseMatrix> matrix,
+std::shared_ptr<const SparseMatrix> in_units(const std::shared_ptr<const SparseMatrix>& matrix,
                                              const Units& units) {
   if (units.are_ones()) return matrix;
-  struct Scaled {
-    std::shared_ptr<const SparseMatrix> original;
-    SparseMatrix matrix;
-  };
-  SparseMatrix scaled{matrix->rows, matrix->columns, Array<Index>::borrowed(matrix->offsets),
-                      Array<std::int32_t>::borrowed(matrix->indices), matrix->values.copy()};
+  Array<float> values = matrix->values.copy();
   const float common = 1 / units.common_unit();
-  for (Index k = 0; k < scaled.nonzeros(); ++k) {
-    const int exponent = units.exponent_of(scaled.indices[k]);
-    scaled.values[k] *= exponent == units.common ? common : std::ldexp(1.0F, -exponent);
+  for (Index k = 0; k < matrix->nonzeros(); ++k) {
+    const int exponent = units.exponent_of(matrix->indices[k]);
+    values[k] *= exponent == units.common ? common : std::ldexp(1.0F, -exponent);
   }
-  const auto both = std::make_shared<Scaled>(Scaled{std::move(matrix), std::move(scaled)});
-  return {both, &both->matrix};
+  return with_values(matrix, std::move(values));
+}
+
+bool has_heavy_tail(const RowSource& source) {
+  double largest = 0;
+  double squares = 0;
+  double logs = 0;
+  double count = 0;
+  source.for_each_chunk(Need::kLabels, [&](const Chunk& chunk) {
+    for (const double value : chunk.targets->values) {
+      largest = std::max(largest, value);
+      squares += std::max(value * value, 1.0);
+      if (value > 1) logs += std::log(value);
+      ++count;
+    }
+  });
+  return largest > 10 && std::sqrt(squares / count) > 1.5 * std::exp(logs / count);
 }
 
 }  // namespace sparsetrain

@@ -37,7 +37,11 @@ std::vector<Index> features_with_outliers(const ColumnSums& features, Index firs
 Units choose_target_units(const RowSource& source, Index outputs);
 
 /// It shares all but the values with `matrix`.
-std::shared_ptr<const SparseMatrix> in_units(std::shared_ptr<const SparseMatrix> matrix,
+std::shared_ptr<const SparseMatrix> in_units(const std::shared_ptr<const SparseMatrix>& matrix,
                                              const Units& units);
+
+/// Whether the targets are such as play counts, and not such as ratings: some are above 10, and
+/// their root mean square is well above their geometric mean.
+bool has_heavy_tail(const RowSource& source);
 
 }  // namespace sparsetrain

@@ -9,42 +9,11 @@
 #include <queue>
 
 #include "kernels/math/random_keys.hpp"
-#include "sparse/entry_sets.hpp"
 #include "sparse/remap.hpp"
 #include "sparse/row_order.hpp"
 
 namespace sparsetrain {
 namespace {
-
-SparseMatrix draw_from_rows(const SparseMatrix& labels, double fraction, std::uint64_t key,
-                            Index first_row) {
-  Array<Index> offsets(labels.rows + 1);
-  for (Index row = 0; row < labels.rows; ++row) {
-    const Index length = labels.row(row).size();
-    const double below_one =
-        static_cast<double>(subkey(subkey(key, first_row + row), length) >> 11) * 0x1p-53;
-    const auto wanted = static_cast<Index>(fraction * static_cast<double>(length) + below_one);
-    offsets[row + 1] = offsets[row] + std::min(wanted, std::max<Index>(length - 1, 0));
-  }
-  SparseMatrix drawn = with_offsets(labels, std::move(offsets));
-  for (Index row = 0; row < labels.rows; ++row) {
-    const Range from = labels.row(row);
-    const std::uint64_t row_key = subkey(key, first_row + row);
-    Range to = drawn.row(row);
-    // As in split_rows(), every subset is as likely.
-    for (Index k = from.begin; to.size() > 0; ++k) {
-      if (draw_below(row_key, k - from.begin, from.end - k) >= to.size()) continue;
-      drawn.indices[to.begin] = labels.indices[k];
-      drawn.values[to.begin++] = labels.values[k];
-    }
-  }
-  return drawn;
-}
-
-template <class T>
-std::shared_ptr<const T> shared(T value) {
-  return std::make_shared<T>(std::move(value));
-}
 
 /// Asked about each of a chunk's rows in turn.
 using IsHeldOut = std::function<bool(std::int32_t row)>;
@@ -195,14 +164,9 @@ Source split_times(const RowSource& all, std::shared_ptr<const RowKeys> keys, do
         sample.push_back(time);
     }
   }
-  std::ranges::sort(sample);
-  if (sample.empty() || sample.front() == sample.back()) return nullptr;
-  const auto wanted = sample.begin() + std::min(rows_to_train_on(std::ssize(sample), fraction),
-                                                std::ssize(sample) - 1);
-  const auto [first, end] = std::ranges::equal_range(sample, *wanted);
-  const bool cuts_before =
-      end == sample.end() || (first != sample.begin() && wanted - first <= end - wanted);
-  const double cut = cuts_before ? *first : *end;
+  const std::optional<double> found = time_to_cut_at(std::move(sample), fraction);
+  if (!found) return nullptr;
+  const double cut = *found;
   return hold_out(all, fmt::format("from {}", cut),
                   [keys = std::move(keys), cut](Range place, const Chunk&) {
                     return [cut, times = shared(keys->times()->read(place))](std::int32_t i) {
@@ -211,36 +175,15 @@ Source split_times(const RowSource& all, std::shared_ptr<const RowKeys> keys, do
                   });
 }
 
-Source split_histories(const RowSource& all, double fraction, std::uint64_t seed, bool normalizes) {
-  const auto split = [=, chunks = all.chunks()](Index number, Chunk chunk) {
-    const auto hidden = shared(draw_from_rows(
-        *chunk.targets, fraction, stream_key(seed, Stream::kHistory), chunks[number].place.begin));
-    const auto kept = shared(without(*chunk.targets, *hidden));
-    std::shared_ptr<const SparseMatrix> seen = kept;
-    if (chunk.features == chunk.targets) {
-      chunk.features = kept;
-    } else if (chunk.features->columns == kept->columns) {
-      chunk.features = shared(without(*chunk.features, *hidden));
-      seen = shared(either_of(*chunk.features, *kept));
-    }
-    if (chunk.seen && chunk.seen->columns == kept->columns)
-      seen = shared(either_of(*seen, without(*chunk.seen, *hidden)));
-    chunk.targets = kept;
-    if (normalizes) chunk.row_scales = row_values(unit_scales(*chunk.features));
-
-    Array<std::int32_t> asked = all_rows(kept->rows);
-    const auto unasked = std::ranges::remove_if(
-        asked, [&](std::int32_t row) { return hidden->row(row).size() == 0; });
-    asked.truncate(asked.size() - std::ssize(unasked));
-    Chunk validation = chunk;
-    validation.targets = hidden;
-    validation.order = shared(std::move(asked));
-    validation.seen = seen;
-    chunk.held_out = shared(std::move(validation));
-    return chunk;
-  };
-  return all.map(
-      {.apply = split, .needs = Need::kAll, .choice_of_rows = fmt::format("history {}", fraction)});
+std::optional<double> time_to_cut_at(std::vector<double> times, double fraction) {
+  std::ranges::sort(times);
+  if (times.empty() || times.front() == times.back()) return {};
+  const auto wanted = times.begin() + std::min(rows_to_train_on(std::ssize(times), fraction),
+                                               std::ssize(times) - 1);
+  const auto [first, end] = std::ranges::equal_range(times, *wanted);
+  const bool cuts_before =
+      end == times.end() || (first != times.begin() && wanted - first <= end - wanted);
+  return cuts_before ? *first : *end;
 }
 
 }  // namespace sparsetrain

@@ -24,10 +24,7 @@ Source split_groups(const RowSource& all, double fraction, std::uint64_t seed);
 /// Holds out the latest rows, as near to `fraction` as it can without parting equal times.
 Source split_times(const RowSource& all, std::shared_ptr<const RowKeys> keys, double fraction);
 
-/// Keeps all rows, and holds out `fraction` of each one's labels, rounded up or down at random, but
-/// never all. They are hidden from features that have the labels' columns too, and with
-/// `normalizes` what is left of those is scaled to length 1. Validation does not rank what training
-/// shows of a row.
-Source split_histories(const RowSource& all, double fraction, std::uint64_t seed, bool normalizes);
+/// The first of the times that it would hold out.
+std::optional<double> time_to_cut_at(std::vector<double> times, double fraction);
 
 }  // namespace sparsetrain

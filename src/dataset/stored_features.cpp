@@ -72,11 +72,14 @@ void StoredFeatures::add(const std::string& part, FileContents& piece) {
     guessed_base = piece.index_base;
   }
   if (piece.row_ids) {
+    const auto rows_before = static_cast<std::int32_t>(row_ids_.rows());
     row_ids_.add(*piece.row_ids);
     const std::vector<std::int32_t> numbers = column_ids_.add(*piece.column_ids);
     for (std::int32_t& index : matrix.indices) index = numbers[index];
     for (std::int32_t& index : piece.passed.indices) index = numbers[index];
     passed_.append(piece.passed);
+    for (const auto& [user, item, value, time] : piece.events)
+      events_.push_back({rows_before + user, numbers[item], value, time});
   }
   const Index first = matrix_.rows();
   pieces_.push_back({part, {first, first + matrix.rows}, matrix.columns, guessed_base});
@@ -158,6 +161,11 @@ FileContents StoredFeatures::take() {
     };
     FileContents contents = form_with(form_, gathered(std::move(matrix)));
     contents.passed = gathered(passed_.take(form_.matrix.columns));
+    contents.events = std::move(events_);
+    for (Event& event : contents.events) {
+      event.user = row_ids_.place_of_row(event.user);
+      event.item = column_ids_.place_of(event.item);
+    }
     return contents;
   }
   for (const Piece& piece : pieces_) {

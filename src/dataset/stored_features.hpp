@@ -69,6 +69,7 @@ class StoredFeatures {
   FileContents form_;         ///< All but the matrix, of which it has the number of columns.
   std::string stating_part_;  ///< one that states the index base
   JoinedIds column_ids_;
+  std::vector<Event> events_;
   JoinedRowIds row_ids_;
 };
 

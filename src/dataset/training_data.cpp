@@ -7,25 +7,34 @@
 
 #include "base/errors.hpp"
 #include "dataset/class_weights.hpp"
+#include "dataset/history_splits.hpp"
 #include "dataset/splits.hpp"
 #include "sparsetrain/names.hpp"
 
 namespace sparsetrain {
 namespace {
 
-bool splits_history(const FitOptions& options, const EncodedData& given) {
-  const bool multilabel = given.model().schema.task == Task::kMultilabel;
-  if (options.split == Split::kHistory && !multilabel) {
-    refuse(
-        "--split history holds out some of each row's labels, so it needs a multi-label task. Use "
-        "--split random.");
-  }
-  if (options.split == Split::kHistory && options.validation_data) {
-    refuse("--split history and --validation-data both choose what to validate on. Give one.");
-  }
-  if (options.validation_data || options.validation_split == 0) return false;
-  return options.split == Split::kHistory ||
-         (options.split == Split::kAuto && multilabel && given.targets_are_features());
+constexpr double kHeldOutItems = 0.2;
+
+bool has_items_to_hold_out(const EncodedData& given) {
+  return given.model().schema.task == Task::kMultilabel || given.model().stated_only;
+}
+
+double share_of(Index users, Index all) {
+  return std::min(static_cast<double>(users) / static_cast<double>(all), 1.0);
+}
+
+/// An item with few ratings is drawn towards the mean of all.
+std::vector<float> stated_means(const std::vector<double>& sums,
+                                const std::vector<double>& counts) {
+  constexpr double kPriorCount = 5;
+  const double count = std::accumulate(counts.begin(), counts.end(), 0.0);
+  const double mean = count == 0 ? 0 : std::accumulate(sums.begin(), sums.end(), 0.0) / count;
+  std::vector<float> means(sums.size());
+  std::ranges::transform(sums, counts, means.begin(), [&](double sum, double own) {
+    return static_cast<float>((sum + kPriorCount * mean) / (own + kPriorCount));
+  });
+  return means;
 }
 
 /// For rows of one file that were split. Empty if nothing is amiss.
@@ -71,12 +80,33 @@ bool validates(const FitOptions& options, Index rows) {
          options.validation_split.value_or(rows >= kFewestRowsToSplit ? 1 : 0) > 0;
 }
 
-TrainingData::TrainingData(EncodedData given, const FitOptions& options, std::uint64_t seed)
+bool splits_histories(const FitOptions& options, const EncodedData& given) {
+  if (options.split == Split::kHistory && !has_items_to_hold_out(given)) {
+    refuse(
+        "--split history holds out some of each row's labels, so it needs a multi-label task. Use "
+        "--split random.");
+  }
+  if (options.split == Split::kHistory && options.validation_data) {
+    refuse("--split history and --validation-data both choose what to validate on. Give one.");
+  }
+  if (options.validation_data || options.validation_split == 0) return false;
+  const bool is_own_labels = has_items_to_hold_out(given) && given.targets_are_features();
+  return options.split == Split::kHistory ||
+         (is_own_labels && (options.split == Split::kAuto || options.split == Split::kTime));
+}
+
+// What is held out is not learnt, so no more is taken than a steady score needs.
+Index users_to_validate(const FitOptions& options, Index users) {
+  const Index wanted = options.validation_users.value_or(std::clamp<Index>(users / 10, 200, 2000));
+  return wanted == 0 ? users : std::min(wanted, users);
+}
+
+TrainingData::TrainingData(EncodedData given, const FitOptions& options, const SplitTerms& terms)
     : given_(std::move(given)), rows_{given_.rows()} {
   const InputSpec& model = given_.model();
-  rows_.holds_out_history = splits_history(options, given_);
+  rows_.holds_out_history = splits_histories(options, given_);
   if (rows_.holds_out_history) {
-    hold_out_history(options, seed);
+    hold_out_history(options, terms);
   } else if (options.validation_data) {
     const Dataset& other = *options.validation_data;
     if (!other.contents().labels) {
@@ -86,8 +116,10 @@ TrainingData::TrainingData(EncodedData given, const FitOptions& options, std::ui
     }
     rows_.validation = given_for_validation_.emplace(other, model, true).rows();
   } else {
-    hold_out_rows(options, seed);
+    hold_out_rows(options, terms.seed);
   }
+  if (terms.hides_own_labels && rows_.validation && !rows_.holds_out_history)
+    hide_own_labels(options);
   if (options.balance_classes || !options.class_weights.empty()) {
     const std::vector<double> weights =
         class_weights(*rows_.training, options, model.schema.classes);
@@ -95,6 +127,7 @@ TrainingData::TrainingData(EncodedData given, const FitOptions& options, std::ui
     if (rows_.validation && options.weigh_validation)
       rows_.validation = weigh_classes(*rows_.validation, weights);
   }
+  rows_.are_own_labels = given_.targets_are_features();
   rows_.grouping = (given_for_validation_ ? *given_for_validation_ : given_).info().grouping();
   const Index batch_size = std::min(options.batch_size, rows_.training->rows());
   const Rows sample =
@@ -115,7 +148,7 @@ void TrainingData::describe(FitPlan& plan) const {
   };
   plan.ignored = add_remarks(given_);
   if (given_for_validation_) plan.validation_ignored = add_remarks(*given_for_validation_);
-  plan.split = rows_.holds_out_history ? Split::kHistory : split_;
+  plan.split = split_;
   plan.training_rows = rows_.training->rows();
   plan.validation_rows = rows_.validation ? rows_.validation->rows() : 0;
   if (!split_warning_.empty()) plan.warnings.push_back(split_warning_);
@@ -163,7 +196,7 @@ Source TrainingData::split_as(Split split, double fraction, std::uint64_t seed) 
   return split_rows(all, fraction, split != Split::kTail, seed);
 }
 
-void TrainingData::hold_out_history(const FitOptions& options, std::uint64_t seed) {
+void TrainingData::hold_out_history(const FitOptions& options, const SplitTerms& terms) {
   // The split tells by their number whether features and labels are the same items.
   const InputSpec& model = given_.model();
   const Encoding& encoding = encoding_of(model.schema);
@@ -176,15 +209,55 @@ void TrainingData::hold_out_history(const FitOptions& options, std::uint64_t see
         "--split history cannot tell which of the features are the held-out items, since they "
         "are hashed or have other ids. Use --split random.");
   }
-  const double fraction = options.validation_split.value_or(0.2);
-  rows_.training = split_histories(*given_.rows(), fraction, seed, model.normalize_rows);
+  const DatasetInfo& data = given_.info();
+  const bool by_time = options.split == Split::kTime;
+  split_ = by_time ? Split::kTime : Split::kHistory;
+  HistorySplit split{options.validation_split.value_or(by_time ? 0.1 : kHeldOutItems),
+                     share_of(users_to_validate(options, data.rows), data.rows)};
+  if (by_time) {
+    rows_.training = data.events ? split_events(given_, split, options.include_seen) : nullptr;
+    if (!rows_.training) {
+      refuse_file(data.file,
+                  "--split time needs a log with a --time column, and two times or more. Give "
+                  "that, or use --split history.");
+    }
+  } else {
+    if (terms.draws_histories) split.seed = terms.seed;
+    split.users = std::min(split.users, terms.most_users);
+    validated_users_ = split.seed ? 0 : split.users;
+    rows_.training = split_histories(*given_.rows(), given_, split);
+  }
   rows_.validation = rows_.training->held_out();
-  if (rows_.validation->rows() == 0) {
-    refuse_file(given_.info().required_labels().file,
+  if (rows_.validation->rows() > 0) return;
+  if (by_time) {
+    refuse_file(data.file,
+                "none of its users has new items in the latest {} of its lines and others before. "
+                "Raise --validation-split, or use --split history.",
+                split.fraction);
+  }
+  if (options.split == Split::kHistory || options.validation_split) {
+    refuse_file(data.required_labels().file,
                 "its rows have too few labels for --split history to hold out {} of them. Use "
                 "--split random, or another --validation-split.",
-                fraction);
+                split.fraction);
   }
+  rows_ = {given_.rows()};
+  validated_users_ = 0;
+  split_warning_ = "The histories are too few or too short to validate on, so nothing is held out.";
+}
+
+// Or else validation would ask only for what it has just shown.
+void TrainingData::hide_own_labels(const FitOptions& options) {
+  const EncodedData& data = given_for_validation_ ? *given_for_validation_ : given_;
+  if (!data.targets_are_features()) return;
+  const Index users = rows_.validation->rows();
+  const HistorySplit split{
+      kHeldOutItems,
+      share_of(users_to_validate(options, std::max(users, given_.info().rows)), users)};
+  rows_.validation = split_histories(*rows_.validation, data, split)->held_out();
+  rows_.holds_out_history = true;
+  if (rows_.validation->rows() == 0)
+    refuse_file(data.info().file, "the histories to validate on are too short. Give more of them.");
 }
 
 std::vector<float> constant_outputs(const InputSpec& model, const RowSource& training) {
@@ -192,6 +265,7 @@ std::vector<float> constant_outputs(const InputSpec& model, const RowSource& tra
   std::vector<double> sums(schema.task == Task::kBinary
                                ? 1
                                : std::max(schema.label_columns, std::ssize(schema.classes)));
+  std::vector<double> stated(model.stated_only ? sums.size() : 0);
   double all_weight = 0;
   training.for_each_chunk(Need::kLabels, [&](const Chunk& chunk) {
     const Rows some = chunk.rows();
@@ -202,10 +276,13 @@ std::vector<float> constant_outputs(const InputSpec& model, const RowSource& tra
       all_weight += weight;
       for (Index k = targets.offsets[row]; k < targets.offsets[row + 1]; ++k) {
         sums[targets.indices[k]] += weight * targets.values[k];
+        if (model.stated_only) stated[targets.indices[k]] += weight;
       }
     }
   });
   if (all_weight == 0) return std::vector<float>(sums.size());
+
+  if (model.stated_only) return stated_means(sums, stated);
 
   // Half an average row of each outcome keeps the bias of a label that no row has finite. Where
   // most labels are such, less is added, or they would outweigh the rest.

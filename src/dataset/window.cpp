@@ -45,6 +45,10 @@ void Window::Matrix::append(const SparseMatrix& matrix, std::span<const std::int
   }
 }
 
+void Window::Matrix::pad_to(Index rows) {
+  while (offsets_.size() <= rows) offsets_.push_back(indices_.size());
+}
+
 const SparseMatrix* Window::Matrix::finish() {
   view_ = {offsets_.size() - 1, view_.columns, Array<Index>::borrowed(contents_of(offsets_)),
            Array<std::int32_t>::borrowed(contents_of(indices_)),
@@ -53,13 +57,17 @@ const SparseMatrix* Window::Matrix::finish() {
 }
 
 void Window::clear() {
-  for (Matrix* matrix : {&features_, &targets_, &seen_}) matrix->clear();
+  for (Matrix* matrix : {&features_, &targets_, &seen_, &missed_}) matrix->clear();
   weights_.truncate(0);
   row_scales_.truncate(0);
 }
 
 void Window::append(const Rows& rows) {
   const Examples& examples = rows.examples;
+  if (rows.missed != nullptr) {
+    missed_.pad_to(features_.rows());
+    missed_.append(*rows.missed, rows.order);
+  }
   features_.append(*examples.features, rows.order);
   if (examples.targets != nullptr) targets_.append(*examples.targets, rows.order);
   if (rows.seen != nullptr) seen_.append(*rows.seen, rows.order);
@@ -70,10 +78,12 @@ void Window::append(const Rows& rows) {
 Rows Window::finish() {
   const SparseMatrix* features = features_.finish();
   order_ = all_rows(features->rows);
+  if (missed_.rows() > 0) missed_.pad_to(features->rows);
   return {{features, targets_.finish(), contents_of(weights_), contents_of(row_scales_),
            next_identity(), next_identity()},
           order_,
-          seen_.finish()};
+          seen_.finish(),
+          missed_.finish()};
 }
 
 Rows Window::shuffled(Rows rows, std::uint64_t key) {

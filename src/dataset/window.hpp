@@ -27,6 +27,10 @@ class Window {
     void clear();
     void append(const SparseMatrix& matrix, std::span<const std::int32_t> rows);
 
+    /// Adds empty rows, until it has so many.
+    void pad_to(Index rows);
+    Index rows() const { return offsets_.size() - 1; }
+
     /// Null if nothing was appended.
     const SparseMatrix* finish();
 
@@ -40,6 +44,7 @@ class Window {
   Matrix features_;
   Matrix targets_;
   Matrix seen_;
+  Matrix missed_;
   GrowingArray<float> weights_{kName};
   GrowingArray<float> row_scales_{kName};
   Array<std::int32_t> order_;

@@ -62,8 +62,10 @@ bool names_items_alike(const Encoding& encoding, const std::vector<std::string>&
 
 std::vector<ColumnSummary> Schema::fields() const {
   const Encoding& known = encoding_of(*this);
-  std::vector<ColumnSummary> fields{
-      {known.log.user, "user"}, {known.log.item, "item"}, {known.log.value, "value"}};
+  std::vector<ColumnSummary> fields{{known.log.user, "user"},
+                                    {known.log.item, "item"},
+                                    {known.log.value, "value"},
+                                    {known.log.time, "time"}};
   if (const auto& table = known.table) {
     for (const TableColumn& column : table->columns)
       fields.push_back({column.name, std::string(name_of(column.kind, kColumnKindNames))});

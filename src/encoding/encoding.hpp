@@ -49,6 +49,8 @@ struct LogEncoding {
   bool is_lists = false;
   bool is_binary = false;      ///< --value none: each pair is 1, however often it occurs.
   bool positive_only = false;  ///< A pair whose sum is 0 or less counts as seen, and no more.
+  std::string time{};          ///< only with a half-life
+  double half_life = 0;  ///< in seconds, or in the units of times that are no dates; 0 for none
 
   bool operator==(const LogEncoding&) const = default;
 };
@@ -61,6 +63,9 @@ struct Encoding {
   bool hashes_spellings = false;  ///< It hashes 520.0 apart from 520, as models of version 1 do.
   Landmarks landmarks{};          ///< of a model that counts LIBSVM indices, or hashes
   std::vector<std::uint64_t> sketch{};  ///< of the rows that a model has converged on, if it has
+
+  /// The share of all users, by their hashes, whose held-out items a model has never learnt.
+  double validated_users = 0;
 
   // Null where positions serve. They are one object where features and outputs are the same items.
   std::shared_ptr<const IdList> feature_ids{};
@@ -96,6 +101,8 @@ struct InputSpec {
   Schema schema;
   Loss loss = Loss::kSoftmax;
   bool normalize_rows = false;
+  bool log_counts = false;
+  bool stated_only = false;
 };
 
 /// The ids or headings of a model's `outputs`, unless they are classes. Null for none.

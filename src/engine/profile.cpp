@@ -22,6 +22,9 @@ class ProfiledBackend final : public Backend {
   void run_ops(std::span<const Op> steps) override {
     time("later layers, loss and deltas", [&] { timed_->run_ops(steps); });
   }
+  void contrast() override {
+    time("logits, loss and deltas", [&] { timed_->contrast(); });
+  }
   void column_sums(int layer, Direction direction) override {
     time("batch statistics", [&] { timed_->column_sums(layer, direction); });
   }
@@ -75,6 +78,8 @@ class ProfiledBackend final : public Backend {
   void copy_rows(const ChosenRows& from, const StepState* state, const ChosenRows& to) override {
     timed_->copy_rows(from, state, to);
   }
+  void scale_vectors(const Vectors& vectors) override { timed_->scale_vectors(vectors); }
+  void clear(std::span<float> values) override { timed_->clear(values); }
   DeviceMemory allocate(Index bytes) override { return timed_->allocate(bytes); }
   void upload(std::span<const std::byte> from, void* to) override { timed_->upload(from, to); }
   void download(const void* from, std::span<std::byte> to) override { timed_->download(from, to); }

@@ -34,7 +34,11 @@ void Replica::plan_segments(bool training) {
     }
     if (norm.exists()) add(kind, layer);
   };
-  if (view.table().is_sharded()) add(Op::kFinishTable, 0);
+  if (view.tied.exists()) {
+    add(Op::kScaleUsers, 0);
+  } else if (view.table().is_sharded()) {
+    add(Op::kFinishTable, 0);
+  }
   for (int layer = 0; layer < view.layer_count(); ++layer) {
     if (layer > 0) add(Op::kForward, layer);
     add_norm(Op::kNormalize, layer, Direction::kForward);
@@ -102,6 +106,47 @@ void Replica::step_exchanging() {
   backend_.advance();
 }
 
+// Every replica needs all vectors, and adds to the deltas of all.
+void Replica::step_tied() {
+  const RowTable& table = memory_.view().table();
+  backend_.table_forward();
+  collective_.wait(table.is_sharded() ? collective_.all_reduce(memory_.batch_sums())
+                                      : collective_.all_gather(memory_.batch_sums()));
+  backend_.contrast();
+  collective_.wait(collective_.all_reduce(memory_.batch_deltas()));
+  if (table.takes_whole_batch()) {
+    backend_.table_gradients(memory_.measures() ? Sink::kMeasure : Sink::kUpdate);
+  } else {
+    backend_.table_gradients(Sink::kStore);
+  }
+  collective_.wait(collective_.all_reduce(memory_.gradients()));
+  if (memory_.measures()) {
+    clip_and_check();
+    if (table.takes_whole_batch()) backend_.table_gradients(Sink::kUpdate);
+  }
+  update_dense();
+  backend_.advance();
+}
+
+// The rows of a sharded table go to their places among zeros, so that a sum brings them together.
+void Replica::copy_item_vectors() {
+  const NetworkView& view = memory_.view();
+  const RowTable& all = view.layers.back().weights;
+  const Ownership ownership = view.table().ownership;
+  const std::span values(all.weights, all.rows * all.width);
+  if (view.table().is_sharded()) backend_.clear(values);
+  if (const Index own = ownership.slots_below(all.rows); own > 0) {
+    const RowTable places{.weights = all.weights + ownership.rank * all.width,
+                          .rows = own,
+                          .width = all.width,
+                          .stride = ownership.owners * all.width};
+    backend_.copy_rows({view.table(), own}, view.state, {places});
+  }
+  backend_.scale_vectors({all.weights, all.rows, all.width, view.tied.users.length});
+  if (view.table().is_sharded()) collective_.wait(collective_.all_reduce(values));
+  backend_.finish();
+}
+
 void Replica::exchange_dense_gradients() {
   backend_.dense_gradients(Sink::kStore);
   collective_.wait(collective_.all_reduce(memory_.dense_gradients()));
@@ -136,7 +181,9 @@ void Replica::clip_and_check() {
 }
 
 LossStats Replica::train(const Pass& pass, const GoOn& go_on, const LearningRates& rates) {
-  const auto step = memory_.gradients().empty() ? &Replica::step_fused : &Replica::step_exchanging;
+  const auto step = memory_.view().tied.exists()  ? &Replica::step_tied
+                    : memory_.gradients().empty() ? &Replica::step_fused
+                                                  : &Replica::step_exchanging;
   begin(pass, rates);
   LossStats stats = run(pass, [&] { (this->*step)(); }, go_on);
   if (collective_.rank() == 0 && memory_.config().loss_has_penalty())
@@ -161,6 +208,7 @@ void Replica::read(const Tensor& tensor, Index first_row, std::span<float> value
 void Replica::begin(const Pass& pass, const LearningRates& rates) {
   memory_.reserve(pass, rates);
   plan_segments(pass.purpose == Purpose::kTrain);
+  if (memory_.view().tied.exists() && pass.purpose != Purpose::kTrain) copy_item_vectors();
   backend_.begin_pass(memory_.view(), pass);
 }
 

@@ -50,6 +50,8 @@ class Replica final : public WeightSource {
   void run_ops();
   void step_fused();
   void step_exchanging();
+  void step_tied();
+  void copy_item_vectors();
   void exchange_dense_gradients();
   void update_dense();
   void clip_and_check();

@@ -27,13 +27,15 @@ void ReplicaMemory::reserve(const Pass& pass, const LearningRates& rates) {
   });
 
   const bool training = pass.purpose == Purpose::kTrain;
-  view_.input_dropout = training ? network_.input_dropout : 0;
+  // A tied model's batches come with their features hidden.
+  view_.input_dropout = training && !network_.tied ? network_.input_dropout : 0;
   for (int layer = 0; layer + 1 < network_.layers(); ++layer) {
     view_.layers[layer].rule.dropout = training ? network_.dropout_after(layer) : 0;
   }
   view_.sampled.candidates = nullptr;
   if (!training) return;
   reserve_steps(pass.batches.count(), rates);
+  if (network_.tied) upload_links(pass.batches.tied);
   if (view_.sampled.exists()) {
     auto* candidates = candidates_.reserve<Entry>(*backend_, std::ssize(pass.batches.candidates));
     backend_->upload(std::as_bytes(pass.batches.candidates), candidates);
@@ -49,11 +51,12 @@ void ReplicaMemory::lay_out_rows(const Pass& pass, const Take& take) {
     float* floats = take(needed ? pass.shard.replicas * shard_floats : 0);
     return std::span(floats, floats == nullptr ? 0 : pass.shard.replicas * shard_floats);
   };
-  batch_deltas_ = whole_batch(training && view_.table().takes_whole_batch());
-  batch_sums_ = whole_batch(view_.table().is_sharded());
+  batch_deltas_ = whole_batch(training && (view_.table().takes_whole_batch() || network_.tied));
+  batch_sums_ = whole_batch(view_.table().is_sharded() || (training && network_.tied));
   if (view_.sampled.exists()) lay_out_candidates(pass, take);
 
-  for (Layer& layer : view_.layers) {
+  for (Layer& layer :
+       std::span(view_.layers).first(training && network_.tied ? 0 : network_.layers())) {
     const Index width = layer.width();
     const auto matrix = [&](bool needed) { return take(needed ? rows * width : 0); };
     layer.outputs = matrix(true);
@@ -79,7 +82,55 @@ void ReplicaMemory::lay_out_rows(const Pass& pass, const Take& take) {
   if (!batch_deltas_.empty()) first.deltas = &batch_deltas_[pass.shard.rank * shard_floats];
   if (!batch_sums_.empty()) first.outputs = &batch_sums_[pass.shard.rank * shard_floats];
   view_.table_sums = batch_sums_.data();
-  view_.table_deltas = batch_deltas_.empty() ? first.deltas : batch_deltas_.data();
+  view_.table_deltas = view_.table().takes_whole_batch() ? batch_deltas_.data() : first.deltas;
+  if (network_.tied) lay_out_tied(pass, take);
+}
+
+void ReplicaMemory::lay_out_tied(const Pass& pass, const Take& take) {
+  const Index width = network_.width(0);
+  const Index items = network_.outputs();
+  const bool training = pass.purpose == Purpose::kTrain;
+  view_.layers.back().weights = {.weights = take(training ? 0 : items * width),
+                                 .rows = items,
+                                 .width = width,
+                                 .stride = width};
+  TiedView& tied = view_.tied;
+  tied.users = {.values = view_.layers.front().outputs,
+                .rows = pass.shard_rows(),
+                .width = width,
+                .length = 1 / std::sqrt(network_.temperature),
+                .bias = tied.bias.weights,
+                .users = {0, pass.shard_rows()}};
+  if (!training) return;
+  const TiedLayout& layout = pass.batches.tied;
+  const Range own = pass.shard.real_part(layout.users, layout.users);
+  const Index rows = pass.shard_rows() * pass.shard.replicas;
+  tied.step = {.layout = layout,
+               .vectors = {batch_sums_.data(),
+                           rows,
+                           width,
+                           tied.users.length,
+                           tied.bias.weights,
+                           {layout.negatives, layout.first_target()},
+                           take(rows)},
+               .own = {layout.negatives + own.begin, layout.negatives + own.end},
+               .logits = take(own.size() * layout.negatives),
+               .pulls = take(own.size() * width),
+               .deltas = batch_deltas_.data(),
+               .state = view_.state};
+}
+
+void ReplicaMemory::upload_links(const TiedLayout& layout) {
+  const std::span starts(layout.link_starts, layout.all_users + 1);
+  const std::span links(layout.links, starts.back() - starts.front());
+  auto* starts_there = link_starts_.reserve<Index>(*backend_, std::ssize(starts));
+  auto* links_there = candidates_.reserve<Entry>(*backend_, std::ssize(links));
+  backend_->upload(std::as_bytes(starts), starts_there);
+  if (!links.empty()) backend_->upload(std::as_bytes(links), links_there);
+  TiedStep& step = view_.tied.step;
+  step.layout.link_starts = starts_there;
+  step.layout.links = links_there;
+  step.first_batch = view_.first_batch;
 }
 
 void ReplicaMemory::lay_out_candidates(const Pass& pass, const Take& take) {

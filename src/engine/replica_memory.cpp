@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/thread_pool.hpp"
+#include "sparse/tied_batches.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -40,9 +41,7 @@ ReplicaMemory::ReplicaMemory(Backend* backend, bool fuses_dense_updates, const N
                              const std::optional<TrainConfig>& training, Shard shard,
                              Placement placement, Precision precision)
     : backend_(backend), network_(network), training_(training) {
-  view_.objective = {
-      .loss = network.loss,
-      .huber_delta = network.huber_delta / network.encoding.target_units.common_unit()};
+  view_.objective = network.objective();
   view_.precision = precision;
   if (training) {
     view_.objective.smoothing = training->objective.label_smoothing;
@@ -50,8 +49,8 @@ ReplicaMemory::ReplicaMemory(Backend* backend, bool fuses_dense_updates, const N
     view_.seed = training->seed;
   }
   view_.layers.resize(network.layers());
-  view_.layers.back().transposed = network.last_layer_transposed;
-  for (int layer = 0; layer + 1 < network.layers(); ++layer) {
+  view_.layers.back().transposed = network.last_layer_transposed || network.tied;
+  for (int layer = 0; !network.tied && layer + 1 < network.layers(); ++layer) {
     view_.layers[layer].rule = {.hidden = true, .activation = network.activation};
     view_.layers[layer].norm.kind = network.norm;
   }
@@ -69,8 +68,14 @@ ReplicaMemory::ReplicaMemory(Backend* backend, bool fuses_dense_updates, const N
       flat.push_back(tensor);
     }
   }
-  lay_out_flat(std::move(flat), fuses_dense_updates && shard.replicas == 1);
+  lay_out_flat(std::move(flat), fuses_dense_updates && shard.replicas == 1 && !network.tied);
   for (const Tensor& tensor : tensors) attach(tensor);
+  if (network.tied) {
+    Layer& first = view_.layers.front();
+    view_.tied = {first.bias, first.bias_gradients};
+    first.bias = {.width = network.width(0)};
+    view_.layers.back().bias = {.width = network.outputs()};
+  }
   view_.measures = allocate<Measure>(NetworkView::kMeasures);
   view_.state = allocate<StepState>(1);
 }
@@ -93,6 +98,7 @@ double ReplicaMemory::bytes_needed(const Network& network,
       pass.batches.candidates_a_batch =
           std::min(network.outputs(), std::min(network.outputs(), draws) + batches.most_targets());
     }
+    if (network.tied) pass.batches = TiedBatches::sizes_of(batches, training->objective.negatives);
     floats = std::max(floats, dry.floats_for(pass));
   }
   return static_cast<double>(dry.lasting_bytes_) + 4 * static_cast<double>(floats);

@@ -143,6 +143,8 @@ class ReplicaMemory {
   Index floats_for(const Pass& pass);
   void lay_out_rows(const Pass& pass, const Take& take);
   void lay_out_candidates(const Pass& pass, const Take& take);
+  void lay_out_tied(const Pass& pass, const Take& take);
+  void upload_links(const TiedLayout& layout);
   void reserve_steps(Index steps, const LearningRates& rates);
   void write_history(const std::vector<StepRecord>& records, Index length, StepState& state);
   void catch_up(const Tensor& tensor, const StepState& state, std::int32_t new_last_step);
@@ -165,7 +167,8 @@ class ReplicaMemory {
   DeviceBuffer rows_;
   DeviceBuffer history_;
   DeviceBuffer rates_;
-  DeviceBuffer candidates_;
+  DeviceBuffer candidates_;  ///< or a tied model's links
+  DeviceBuffer link_starts_;
 };
 
 }  // namespace sparsetrain

@@ -67,6 +67,12 @@ void validate_objective(const ObjectiveOptions& objective, const Network& networ
     refuse("--negative-rate is for a binary task, not a {} one. Leave it out.",
            name_of(network.task, kTaskNames));
   }
+  if (network.tied && (objective.sampled_softmax > 0 || objective.label_smoothing > 0)) {
+    refuse("--tied draws its own --negatives, and does not go with {}. Leave one out.",
+           objective.sampled_softmax > 0 ? "--sampled-softmax" : "--label-smoothing");
+  }
+  if (network.tied && objective.penalize == Penalize::kScaled)
+    refuse("--tied does not go with --penalize scaled. Use --weight-decay.");
   if (objective.sampled_softmax == 0) return;
   if (!Objective{network.loss}.is_softmax()) {
     refuse(

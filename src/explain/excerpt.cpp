@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include "kernels/math/random_keys.hpp"
+#include "sparse/row_order.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -34,6 +35,10 @@ Excerpt::Excerpt(const Network& network, const WeightSource& weights, const RowS
       origins_(features_.indices.begin(), features_.indices.end()) {
   rows_.examples.features = &features_;
   if (origins_.empty()) origins_.push_back(0);
+  if (network.tied) {
+    const Array<std::int32_t> items = all_rows(network.features);
+    origins_.assign(items.begin(), items.end());
+  }
   std::ranges::sort(origins_);
   origins_.erase(std::unique(origins_.begin(), origins_.end()), origins_.end());
   for (std::int32_t& column : features_.indices)
@@ -44,7 +49,7 @@ Excerpt::Excerpt(const Network& network, const WeightSource& weights, const RowS
 }
 
 void Excerpt::read(const Tensor& tensor, Index first_row, std::span<float> values) const {
-  if (!tensor.is_table()) return weights_.read(tensor, first_row, values);
+  if (!tensor.is_table() || tensor.tied) return weights_.read(tensor, first_row, values);
   for (Index row = 0; row < std::ssize(values) / tensor.width; ++row) {
     weights_.read(whole_table_, origins_[first_row + row],
                   values.subspan(row * tensor.width, tensor.width));

@@ -9,7 +9,8 @@
 namespace sparsetrain {
 
 /// A few rows, and a network cut down to the features that they touch, so that a table of millions
-/// of rows need not be held again in float64. It views the whole network's weights.
+/// of rows need not be held again in float64. A tied network stays whole, since its features are
+/// its outputs. It views the whole network's weights.
 class Excerpt final : public WeightSource {
  public:
   /// `places` count the rows that `source` has in use, and ascend.

@@ -24,7 +24,7 @@ SampleModel::SampleModel(const Excerpt& excerpt)
   const int last = network_.layers() - 1;
   for (const Tensor& tensor : network_.tensors()) {
     std::vector<float> values = read_whole(excerpt, tensor);
-    const bool is_hidden = !tensor.is_table() && tensor.layer < last;
+    const bool is_hidden = !tensor.is_table() && tensor.layer < last && !tensor.tied;
     parameters_.values.push_back(is_hidden ? reference::untransposed(tensor, values)
                                            : Matrix::Zero(1, 1));
     if (!is_hidden)
@@ -32,6 +32,7 @@ SampleModel::SampleModel(const Excerpt& excerpt)
        : tensor.is_matrix() ? last_weights_
                             : last_bias_) = std::move(values);
   }
+  if (network_.tied) return;
   mean_weights_.resize(last == 0 ? width() : network_.inputs(last));
   if (!Objective{network_.loss}.is_softmax()) return;
   const auto outputs = static_cast<double>(network_.outputs());
@@ -65,11 +66,33 @@ std::vector<Entry> SampleModel::leading_outputs() const {
   Hardware({.device = DeviceKind::kCpu, .threads = 1})
       .start_engine({network_}, excerpt_)
       ->predict(rows.examples, rows.order,
-                {.outputs = is_amount, .top_k = is_amount ? 0 : 1, .visit = keep});
+                {.outputs = is_amount,
+                 .top_k = is_amount ? 0 : 1,
+                 .excluded = network_.tied ? rows.examples.features : nullptr,
+                 .visit = keep});
   return leading;
 }
 
+SampleModel::Traced SampleModel::trace_tied(const Matrix& sums,
+                                            std::span<const Entry> outputs) const {
+  const auto direction_of = [](const Matrix& row) -> Matrix {
+    return row / std::max(row.matrix().norm(), 1e-30);
+  };
+  Traced traced{Matrix(sums.rows(), 1), Matrix(sums.rows(), width())};
+  for (Index row = 0; row < sums.rows(); ++row) {
+    const Matrix whole = sums.row(row) + reference::matrix_of(last_bias_, width());
+    const Matrix user = direction_of(whole);
+    const Matrix item = direction_of(reference::matrix_of(weights_of(outputs[row].index), width()));
+    const double cosine = (user * item).sum();
+    traced.scores(row) = cosine / network_.temperature;
+    traced.slopes.row(row) =
+        (item - cosine * user) / (network_.temperature * std::max(whole.matrix().norm(), 1e-30));
+  }
+  return traced;
+}
+
 SampleModel::Traced SampleModel::trace(const Matrix& sums, std::span<const Entry> outputs) const {
+  if (network_.tied) return trace_tied(sums, outputs);
   const Index rows = sums.rows();
   Traced traced{Matrix(rows, 1), Matrix(rows, std::ssize(mean_weights_))};
   for (Index row = 0; row < rows; ++row) {

@@ -34,13 +34,14 @@ class SampleModel {
   Traced trace(const Matrix& sums, std::span<const Entry> outputs) const;
 
  private:
+  Traced trace_tied(const Matrix& sums, std::span<const Entry> outputs) const;
   float last_weight(Index input, Index output) const;
 
   const Excerpt& excerpt_;
   const Network& network_;
   std::vector<float> table_;
-  std::vector<float> last_weights_;  ///< empty for a linear model
-  std::vector<float> last_bias_;
+  std::vector<float> last_weights_;   ///< empty for a linear model
+  std::vector<float> last_bias_;      ///< or a tied model's only one
   std::vector<double> mean_weights_;  ///< over the outputs of a softmax, and otherwise 0
   double mean_bias_ = 0;
   Network hidden_layers_;  ///< with one feature and one output, which are not used

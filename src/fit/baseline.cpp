@@ -23,7 +23,8 @@ class ConstantModel {
     const auto above_zero = std::ranges::count_if(logits_, [](float logit) { return logit > 0; });
     sums_ =
         finish_sums(objective_.is_softmax(), largest, static_cast<std::int32_t>(above_zero), total);
-    for (Index output = 0; output < outputs(); ++output) add_output(unlabelled_, output, 0, 1);
+    for (Index output = 0; !objective_.stated_only && output < outputs(); ++output)
+      add_output(unlabelled_, output, 0, 1);
   }
 
   LossStats evaluate(const Rows& rows, const std::optional<Query>& query) const {
@@ -72,7 +73,11 @@ class ConstantModel {
     const SparseMatrix& targets = *examples.targets;
     LossStats stats = unlabelled_;
     for (Index k = targets.offsets[row]; k < targets.offsets[row + 1]; ++k) {
-      add_output(stats, targets.indices[k], 0, -1);
+      if (objective_.stated_only) {
+        ++stats.stated_cells;
+      } else {
+        add_output(stats, targets.indices[k], 0, -1);
+      }
       add_output(stats, targets.indices[k], targets.values[k], 1);
     }
     stats.squared_error = std::max(stats.squared_error, 0.0);
@@ -113,12 +118,12 @@ class ConstantModel {
 
 Scores baseline_scores(const FitTask& task, const Network& network, float smoothing,
                        std::vector<float> constant) {
-  const float huber_delta = network.huber_delta / network.encoding.target_units.common_unit();
-  const ConstantModel model({network.loss, smoothing, huber_delta}, std::move(constant));
+  Objective objective = network.objective();
+  objective.smoothing = smoothing;
+  const ConstantModel model(objective, std::move(constant));
   if (task.rows.validation) {
     return evaluate_rows({network, std::bind_front(&ConstantModel::evaluate, &model)},
-                         *task.rows.validation, task.metrics,
-                         task.excludes_seen || task.rows.holds_out_history);
+                         *task.rows.validation, task.metrics, task.excludes_seen);
   }
   LossStats stats;
   task.rows.training->for_each_chunk(Need::kLabels, [&](const Chunk& chunk) {

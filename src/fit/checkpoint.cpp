@@ -19,7 +19,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepCounters, steps_done, batches_done, beta1
                                    momentum_product, momentum_power, log_kept, loss_scale,
                                    finite_steps, dropped_steps, dropped_batches, first_decay,
                                    second_decay)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LossStats, rows, loss, correct, squared_error, absolute_error)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LossStats, rows, loss, correct, squared_error, absolute_error,
+                                   stated_cells)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BestScore, has_looked, least_badness, waited)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scores, rows, loss, metrics)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Validation, rows, loss, metrics, epoch, step)
@@ -101,13 +102,12 @@ void upgrade_version_1(nlohmann::json& description, FitPosition& position) {
                    {"first_decay", counters.at("beta1_power")},
                    {"second_decay", counters.at("beta2_power")}});
   description["automatic"] = false;
-  description["choices"] = {{"--no-weigh-validation", "true"},
-                            {"--patience", "3"},
-                            {"--scale", "none"},
-                            {"--schedule", "constant"},
-                            {"--split", "random"}};
+  description["choices"] = {
+      {"--no-weigh-validation", "true"}, {"--patience", "3"},   {"--scale", "none"},
+      {"--schedule", "constant"},        {"--split", "random"}, {kDrawnHistories, "true"}};
   nlohmann::json& fields = description.at("position");
   fields["awaits_review"] = false;
+  fields.at("tally")["stated_cells"] = 0;
   fields.at("epochs").get_to(position.epochs);
   fields.at("validations").get_to(position.validations);
 }

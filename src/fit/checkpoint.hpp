@@ -11,6 +11,10 @@
 
 namespace sparsetrain {
 
+/// The choice, which is no flag, that a checkpoint of version 1 is given for its split of
+/// histories.
+inline constexpr const char* kDrawnHistories = "drawn histories";
+
 /// What a checkpoint says of its fit.
 struct FitRecord {
   Network network;
@@ -18,7 +22,7 @@ struct FitRecord {
   Settings settings;
   FitPosition position;
   bool is_automatic = false;  ///< Nobody asked for the file, so it goes once the model is saved.
-  Settings choices{};         ///< see choose_options()
+  Settings choices{};         ///< see FitSetup::choices()
 };
 
 /// `best` is read where the position is past it. Throws NotFinite.

@@ -34,6 +34,10 @@ std::string likely_cause(const History& history, const FitSetup& setup) {
     return fmt::format("It made only {}: raise --epochs, or lower --batch-size.",
                        with_count(history.steps, "step"));
   }
+  if (setup.network().tied) {
+    return "Its users may have too few items in common to tell tastes apart. Give longer histories"
+           " or, where tastes change, a --half-life.";
+  }
   if (training > 1.1 && options.network.scale == Scale::kNone) {
     return "Its training loss is high too. Features or targets far from unit scale do that: leave "
            "--scale none out.";
@@ -57,8 +61,8 @@ std::string no_better_warning(const History& history, const FitSetup& setup, con
   const Monitor judge = score_to_judge_by(setup.task(), best, loss_has_penalty);
   // A training score is a mean over its epoch, which after few steps says little of the last
   // weights.
-  const bool tells_little =
-      history.steps < kFewSteps || setup.options().trainer.objective.sampled_softmax > 0;
+  const bool tells_little = history.steps < kFewSteps || setup.network().tied ||
+                            setup.options().trainer.objective.sampled_softmax > 0;
   if (judge.score.empty() || (!judge.of_validation && tells_little)) return "";
   // The best of many looks at few rows beats a constant a little by chance.
   const double margin = std::clamp(3 / static_cast<double>(best.rows), 0.001, 0.03);
@@ -66,8 +70,10 @@ std::string no_better_warning(const History& history, const FitSetup& setup, con
   if (!(judge.badness(best) >= constant - margin * std::abs(constant))) return "";
   return fmt::format("The model does {} better than {}: its {} is {}, against {}. {}",
                      judge.badness(best) < constant ? "hardly any" : "no",
-                     history.plan.holds_out_history ? "popularity" : "a constant", judge.name(),
-                     significant(judge.value(best)),
+                     history.plan.holds_out_history && history.plan.task != Task::kRegression
+                         ? "popularity"
+                         : "a constant",
+                     judge.name(), significant(judge.value(best)),
                      significant(judge.value(history.plan.baseline)), likely_cause(history, setup));
 }
 
@@ -98,8 +104,9 @@ std::vector<std::string> doubts_about(const History& history, const FitSetup& se
                                       bool loss_has_penalty) {
   const std::optional<Scores> best = history.best_scores();
   if (!best || history.epochs.empty()) return {};
-  std::vector<std::string> doubts{no_better_warning(history, setup, *best, loss_has_penalty),
-                                  still_improving_warning(history, setup.task())};
+  std::vector<std::string> doubts{
+      no_better_warning(history, setup, *best, loss_has_penalty),
+      setup.choices().contains("--epochs") ? "" : still_improving_warning(history, setup.task())};
   std::erase(doubts, "");
   return doubts;
 }

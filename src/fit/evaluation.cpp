@@ -26,8 +26,8 @@ class RowMetrics {
         query_.sums = true;
       } else if (metric.kind == Kind::kRmse || metric.kind == Kind::kMae ||
                  metric.kind == Kind::kR2) {
-        errors_ =
-            std::make_unique<OutputErrors>(network_.outputs(), network_.encoding.target_units);
+        errors_ = std::make_unique<OutputErrors>(network_.outputs(), network_.encoding.target_units,
+                                                 network_.stated_only);
         query_.outputs = true;
       } else {
         const RowTally& tally = tallies_.emplace_back(metric, network_);
@@ -56,6 +56,7 @@ class RowMetrics {
     if (auc_) look_again(all);
     if (errors_) all_reduce(errors_->errors());
     for (RowTally& tally : tallies_) {
+      if (!tally.listed().empty()) all_reduce(tally.listed());
       double& value = scores[tally.name()];
       value = std::move(tally).value();
     }
@@ -82,7 +83,11 @@ class RowMetrics {
 
   RowLabels labels_at(Index place) const {
     const SparseMatrix& targets = *rows_.examples.targets;
-    return {targets.columns_of(rows_.order[place]), targets.values_of(rows_.order[place])};
+    const std::int32_t row = rows_.order[place];
+    return {.columns = targets.columns_of(row),
+            .values = targets.values_of(row),
+            .missed =
+                rows_.missed != nullptr ? rows_.missed->values_of(row) : std::span<const float>()};
   }
 
   std::span<const float> outputs_of(const ScoredRows& scored, Index i) const {
@@ -137,7 +142,7 @@ class RowMetrics {
         row.labels.logits = {&logit, row.labels.columns.size()};
       }
       double* part = parts_.data() + 2 * place * std::ssize(tallies_);
-      for (const RowTally& tally : tallies_) part = std::ranges::copy(tally.part_of(row), part).out;
+      for (RowTally& tally : tallies_) part = std::ranges::copy(tally.part_of(row), part).out;
     }
   }
 
@@ -194,6 +199,18 @@ Evaluator evaluator_of(DataParallelEngine& engine, Interrupt interrupt) {
   };
   return {engine.network(), evaluate, engine.group(),
           engine.replica(0).memory().view().objective.logit_offset};
+}
+
+Index labelled_rows(const RowSource& rows) {
+  Index count = 0;
+  rows.for_each_chunk(Need::kLabels, [&](const Chunk& chunk) {
+    const SparseMatrix* missed = chunk.dropped_labels.matrix.get();
+    count += std::ranges::count_if(*chunk.order, [&](std::int32_t row) {
+      return chunk.targets->row(row).size() > 0 ||
+             (missed != nullptr && missed->row(row).size() > 0);
+    });
+  });
+  return count;
 }
 
 Scores evaluate_rows(const Evaluator& evaluator, const RowSource& rows, const Metrics& metrics,

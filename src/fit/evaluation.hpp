@@ -21,4 +21,7 @@ Evaluator evaluator_of(DataParallelEngine& engine, Interrupt interrupt = nullptr
 Scores evaluate_rows(const Evaluator& evaluator, const RowSource& rows, const Metrics& metrics,
                      bool excludes_seen);
 
+/// Those over which rankings are averaged.
+Index labelled_rows(const RowSource& rows);
+
 }  // namespace sparsetrain

@@ -30,9 +30,9 @@ class FitLoop {
                checkpoint_bytes(engine.network(), training, task.keeps_best())),
         saved_steps_(std::exchange(state.is_on_disk, false) ? position_.steps : -1),
         is_saved_(saved_steps_ >= 0),
-        loader_(task.rows.training,
-                {task.rows.sample.batch_size, options_.shuffle, training.seed,
-                 training.objective.sampled_softmax, position_.earlier_epochs + options_.epochs}) {}
+        loader_(task.rows.training, {task.rows.sample.batch_size, options_.shuffle, training.seed,
+                                     training.objective.sampled_softmax,
+                                     position_.earlier_epochs + options_.epochs, tied_draws()}) {}
 
   FitOutcome run() {
     try {
@@ -48,6 +48,13 @@ class FitLoop {
   }
 
  private:
+  std::optional<TiedDraws> tied_draws() const {
+    const Network& network = engine_.network();
+    if (!network.tied) return std::nullopt;
+    return TiedDraws{training_.objective.negatives, network.input_dropout,
+                     task_.rows.are_own_labels};
+  }
+
   void advance() {
     if (position_.is_between_passes()) plan_pass();
     if (position_.steps < position_.planned_end) train();
@@ -121,7 +128,7 @@ class FitLoop {
     };
     is_saved_ = false;
     const LossStats stats = engine_.train(batches, go_on, rates);
-    position_.steps += divide_up(stats.rows, batches.batch_size);
+    position_.steps += divide_up(stats.rows, task_.rows.sample.batch_size);
     position_.tally += stats;
     position_.seconds += pass.seconds();
     if (stats.diverged_at != LossStats::kNever) {
@@ -159,13 +166,15 @@ class FitLoop {
 
   std::optional<Scores> run_validation(const Interrupt& interrupt) {
     if (!task_.rows.validation) return std::nullopt;
-    Scores scores =
-        evaluate_rows(evaluator_of(engine_, interrupt), *task_.rows.validation, task_.metrics,
-                      task_.excludes_seen || task_.rows.holds_out_history);
+    const Stopwatch clock;
+    Scores scores = evaluate_rows(evaluator_of(engine_, interrupt), *task_.rows.validation,
+                                  task_.metrics, task_.excludes_seen);
     scores.loss += task_.metrics.loss_unit() * engine_.penalty();
     if (!std::isfinite(scores.loss)) throw Divergence{"the validation loss", position_.steps};
+    validation_seconds_ = clock.seconds();
     if (options_.validate_every > 0) {
-      position_.validations.push_back({scores, epoch_of(position_.steps), position_.steps});
+      position_.validations.push_back(
+          {scores, epoch_of(position_.steps), position_.steps, validation_seconds_});
     }
     return scores;
   }
@@ -183,7 +192,15 @@ class FitLoop {
             position_.seconds,
             validation,
             schedule().rate(std::max<Index>(steps - 1, 0)),
-            position_.steps};
+            position_.steps,
+            validation ? validation_seconds_ : 0};
+  }
+
+  /// A tied model gains the most as its rate falls, and is validated on few users. So later weights
+  /// are kept unless they are worse by more than the noise of a look.
+  double noise_in(const Scores& scores, double badness) const {
+    if (!engine_.network().tied || !task_.monitor.of_validation || std::isinf(badness)) return 0;
+    return 0.5 * std::abs(badness) / std::sqrt(static_cast<double>(scores.rows));
   }
 
   void update_best(const Scores& scores) {
@@ -191,7 +208,11 @@ class FitLoop {
     const double badness = task_.monitor.badness(scores);
     if (std::isnan(badness)) return;
     const double margin = std::isinf(badness) ? 0 : options_.min_gain * std::abs(badness);
-    if (position_.best.look(badness, margin)) position_.best_step = position_.steps;
+    const BestScore before = position_.best;
+    if (position_.best.look(badness, margin - noise_in(scores, badness))) {
+      position_.best_step = position_.steps;
+      if (before.has_looked) position_.best.least_badness = std::min(before.least_badness, badness);
+    }
     position_.plateau.look(badness, options_.min_gain > 0 ? margin : kPlateauMargin);
     if (position_.plateau.has_waited(training_.optimizer.decay_patience)) {
       ++position_.plateaus;
@@ -269,6 +290,7 @@ class FitLoop {
   bool is_saved_;      ///< That checkpoint has the present state.
   std::vector<std::string> warnings_;
   EpochLoader loader_;
+  double validation_seconds_ = 0;  ///< of the latest
   bool stopped_ = false;
   bool interrupted_ = false;
 };

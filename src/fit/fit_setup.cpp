@@ -7,6 +7,7 @@
 
 #include "base/errors.hpp"
 #include "dataset/replay.hpp"
+#include "fit/recommender_defaults.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -16,7 +17,8 @@ bool have_same_units(const Encoding& a, const Encoding& b) {
 }
 
 bool is_recommender(const EncodedData& rows) {
-  return rows.targets_are_features() && rows.model().schema.task == Task::kMultilabel;
+  return rows.targets_are_features() &&
+         (rows.model().schema.task == Task::kMultilabel || rows.model().stated_only);
 }
 
 DataShape shape_of(const ColumnSums& features, const Units& counted_in, const Units& units) {
@@ -47,11 +49,54 @@ FitSetup::FitSetup(const Dataset& data, AllOptions given, const StartingPoint& s
     : options_(std::move(given)),
       choices_(inherited.choices),
       network_(start.network),
-      data_(settle(data, start, inherited), options_.fit, options_.trainer.seed),
-      task_(data_.rows(), options_.fit, network_, options_.trainer.optimizer) {}
+      data_(split(settle(data, start, inherited), start)),
+      task_(rows_to_fit(), options_.fit, network_, options_.trainer.optimizer) {
+  // A model that has learnt the held-out items hands that on to all that start from it.
+  double& validated = network_.encoding.validated_users;
+  validated = start.is_fresh() || validated > 0 ? data_.validated_users() : 0;
+}
+
+TrainingData FitSetup::split(EncodedData rows, const StartingPoint& start) const {
+  const double validated = network_.encoding.validated_users;
+  return {std::move(rows),
+          options_.fit,
+          {options_.trainer.seed, choices_.contains(kDrawnHistories),
+           start.is_fresh() || validated == 0 ? 1 : validated, network_.tied}};
+}
+
+const FitRows& FitSetup::rows_to_fit() {
+  if (!data_.rows().validation && choices_.erase("--validate-every") > 0)
+    options_.fit.validate_every = 0;
+  return data_.rows();
+}
+
+void FitSetup::apply_choices(const StartingPoint& start) {
+  Settings open = choices_;
+  for (const std::string& flag : options_.fit.untuned) open.erase(flag);
+  open.erase("--split");
+  set_open_options(options_, open);
+  Network layers = start.network_for(options_.trainer);
+  layers.encoding = std::move(network_.encoding);
+  layers.recommends = network_.recommends;
+  network_ = std::move(layers);
+  network_.validate();
+}
+
+// What the options say needs no choosing, and is not shown as chosen.
+void FitSetup::add_choices(Settings more) {
+  for (const Option& option : option_table()) {
+    if (option.text(options_) != option.text({}) ||
+        std::ranges::count(options_.fit.untuned, option.flag) > 0)
+      more.erase(option.flag);
+  }
+  choices_.merge(more);
+}
 
 EncodedData FitSetup::settle(const Dataset& data, const StartingPoint& start,
                              const Inherited& inherited) {
+  if (start.is_fresh() && (inherited.chooses_more || options_.trainer.network.tied == true))
+    add_choices(choose_layers(options_, network_, data.contents()));
+  apply_choices(start);
   Encoding& encoding = network_.encoding;
   // A fit that failed to start may have left units for weights that are still fresh.
   std::erase_if(encoding.feature_units.columns,
@@ -70,31 +115,43 @@ EncodedData FitSetup::settle(const Dataset& data, const StartingPoint& start,
     return sums ? *sums : sums.emplace(*rows.rows(), network_.features);
   };
   const Encoding& counted_in = encoding_of(rows.model().schema);
+  network_.recommends = is_recommender(rows) || (!start.is_fresh() && network_.recommends);
 
   if (earlier == nullptr && options_.trainer.network.scale == Scale::kAuto &&
-      !rows.targets_are_features()) {
+      !rows.targets_are_features() && !network_.tied) {
     if (start.trained_features < network_.features && !network_.normalize_rows) {
       encoding.feature_units =
           choose_feature_units(features(), encoding.feature_units, start.trained_features);
       with_outliers_ = features_with_outliers(features(), start.trained_features);
     }
-    if (start.is_fresh() && network_.task == Task::kRegression)
+    if (start.is_fresh() && network_.task == Task::kRegression && !network_.stated_only)
       encoding.target_units = choose_target_units(*rows.rows(), network_.outputs());
   }
   if (inherited.chooses_more)
     choose(rows, start,
            [&] { return shape_of(features(), counted_in.feature_units, encoding.feature_units); });
-  if (is_recommender(rows))
-    choices_.erase("--split");  // Its histories were split in every release.
-  set_open_options(options_, choices_);
+  apply_choices(start);
+  // The checkpoints of version 1 stand for a random split of rows, or a drawn one of histories.
+  if (!is_recommender(rows) && choices_.contains("--split"))
+    set_open_options(options_, {{"--split", choices_.at("--split")}});
   set_open_options(options_, {{"--schedule", "constant"}, {"--l2", "0"}, {"--penalize", "all"}});
-  const NetworkOptions& layers = options_.trainer.network;
-  if (layers.dropout && layers.layer_dropout.empty()) {
-    network_.dropout = {*layers.dropout};
-    network_.validate();
-  }
   check_options(options_);
-  return have_same_units(encoding, counted_in) ? rows : EncodedData(data, network_.input(), true);
+  require_suited(rows);
+  const bool is_same =
+      have_same_units(encoding, counted_in) && network_.log_counts == rows.model().log_counts;
+  return is_same ? rows : EncodedData(data, network_.input(), true);
+}
+
+void FitSetup::require_suited(const EncodedData& rows) const {
+  const TrainerOptions& options = options_.trainer;
+  if (network_.tied && rows.targets_are_features() && network_.input_dropout == 0)
+    refuse("--tied learns from the items that --input-dropout hides. Give a share above 0.");
+  if (!network_.tied && (options.network.temperature ||
+                         options.objective.negatives != ObjectiveOptions().negatives)) {
+    refuse("{} has no effect without --tied. Give that, or leave it out.",
+           options.network.temperature ? "--temperature" : "--negatives");
+  }
+  TrainConfig{options.optimizer, options.seed, options.objective}.validate(network_);
 }
 
 // A penalty would make a model forget the rows that it is not shown again.
@@ -107,12 +164,28 @@ void FitSetup::choose(const EncodedData& rows, const StartingPoint& start,
     return start.is_fresh() ||
            (start.may_shrink && shrink_for(network_.encoding.sketch, sketch_of(rows)) > 0);
   };
-  if (options_.fit.tune > 0 || (!ranks_items && leaves_optimizer_open(options_) && starts_anew())) {
+  if (network_.tied || choices_.contains("--activation")) {
+    add_choices(choose_recommender_run(options_, rows.info(), !start.is_fresh()));
+  } else if (options_.fit.tune > 0 ||
+             (!ranks_items && leaves_optimizer_open(options_) && starts_anew())) {
     choices_.merge(choose_optimizer(options_, network_, shape()));
   } else if (objective.penalize == Penalize::kScaled && !objective.l2) {
     choices_.merge(choose_penalty(options_, network_, shape()));
   }
   choices_.merge(choose_patience(options_, rows.info().rows));
+
+  if (start.is_fresh() && is_recommender(rows) && network_.task == Task::kMultilabel &&
+      has_heavy_tail(*rows.rows()))
+    add_choices({{"--log-counts", "true"}});
+  apply_choices(start);
+  const FitOptions& fit = options_.fit;
+  if (splits_histories(fit, rows)) {
+    add_choices(choose_validation_period(options_, network_, rows.info()));
+  } else if (fit.validation_data && !fit.validation_data->contents().labels_are_features &&
+             network_.excludes_seen(false, fit.include_seen) &&
+             Metrics(fit.metrics, network_).ranks_outputs()) {
+    add_choices({{"--exclude-seen", "true"}});
+  }
 }
 
 void FitSetup::describe(FitPlan& plan) const {
@@ -139,9 +212,9 @@ void FitSetup::describe(FitPlan& plan) const {
   if (plan.split == Split::kGroup)
     plan.treatment.emplace_back("Validation holds out whole groups.");
   if (plan.split == Split::kTime) {
-    plan.treatment.push_back(
-        fmt::format("Validation holds out the latest rows.{}",
-                    options_.fit.refit ? "" : " With --refit the model learns from them too."));
+    plan.treatment.push_back(fmt::format(
+        "Validation holds out the latest {}.{}", plan.holds_out_history ? "events" : "rows",
+        options_.fit.refit ? "" : " With --refit the model learns from them too."));
   }
   std::ranges::copy(plan.treatment, std::back_inserter(plan.notes));
 }

@@ -46,6 +46,11 @@ class FitSetup {
 
  private:
   EncodedData settle(const Dataset& data, const StartingPoint& start, const Inherited& inherited);
+  void add_choices(Settings more);
+  void apply_choices(const StartingPoint& start);  ///< to the options and the network
+  void require_suited(const EncodedData& rows) const;
+  TrainingData split(EncodedData rows, const StartingPoint& start) const;
+  const FitRows& rows_to_fit();
   void choose(const EncodedData& rows, const StartingPoint& start,
               const std::function<DataShape()>& shape);
   const ColumnSums& training_sums();

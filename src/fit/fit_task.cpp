@@ -13,11 +13,12 @@ namespace {
 
 constexpr const char* kWindowsSetting = "streaming windows (see --memory-limit)";
 
-Monitor default_monitor(const Metrics& metrics, const FitRows& rows) {
-  if (rows.holds_out_history) {
+Monitor default_monitor(const Metrics& metrics, const FitRows& rows, const Network& network) {
+  if (rows.holds_out_history || network.tied) {
     for (const std::string_view mark : {"ndcg@", "@"}) {
       for (const std::string& name : metrics.names()) {
-        if (name.find(mark) != std::string::npos) return {name, true};
+        if (name.find(mark) != std::string::npos && !name.starts_with("coverage"))
+          return {name, true};
       }
     }
   }
@@ -59,12 +60,14 @@ FitTask::FitTask(FitRows given_rows, const FitOptions& given_options, const Netw
     : rows(std::move(given_rows)),
       options(given_options),
       metrics(options.metrics, network, rows.grouping),
-      excludes_seen(options.exclude_seen && !rows.holds_out_history),
+      excludes_seen(rows.holds_out_history ? !options.include_seen : options.exclude_seen),
       steps_an_epoch_(divide_up(rows.training->rows(), rows.sample.batch_size)) {
-  if (excludes_seen) require_items_in_and_out(network);
-  if (excludes_seen && options.monitor.find('@') == std::string::npos) metrics.require_ranking();
-  monitor =
-      options.monitor.empty() ? default_monitor(metrics, rows) : Monitor::named(options.monitor);
+  if (options.exclude_seen && (options.include_seen || !rows.holds_out_history)) {
+    network.excludes_seen(options.exclude_seen, options.include_seen);
+    if (options.monitor.find('@') == std::string::npos) metrics.require_ranking();
+  }
+  monitor = options.monitor.empty() ? default_monitor(metrics, rows, network)
+                                    : Monitor::named(options.monitor);
   if (monitor.score != "loss") {
     std::vector<std::string> names = metrics.names();
     names.push_back(monitor.score);
@@ -95,12 +98,20 @@ Settings FitTask::settings(const Network& network, const TrainerOptions& given) 
   // What the options left open is compared as it was settled.
   AllOptions used{given, options};
   used.trainer.network.dropout = network.dropout.front();
+  used.trainer.network.hidden = network.hidden;
+  used.trainer.network.activation = network.activation;
+  used.trainer.network.input_dropout = network.input_dropout;
+  used.trainer.network.normalize_rows = network.normalize_rows;
+  used.trainer.network.tied = network.tied;
+  used.trainer.network.temperature = network.temperature;
+  used.trainer.network.log_counts = network.log_counts;
+  used.trainer.objective.stated_only = network.stated_only;
   used.trainer.objective.loss = network.loss;
   used.trainer.objective.huber_delta = network.huber_delta;
   used.trainer.optimizer.lr = given.optimizer.learning_rate();
   used.trainer.optimizer.weight_decay = given.optimizer.decay();
   used.fit.batch_size = rows.sample.batch_size;
-  used.fit.exclude_seen = excludes_seen || rows.holds_out_history;
+  used.fit.exclude_seen = excludes_seen;
   used.fit.monitor = monitor.score.empty() ? "" : monitor.name();
   Settings all = option_texts(used, Option::Scope::kResult);
   all.merge(data_settings(rows));
@@ -117,6 +128,7 @@ Settings FitTask::settings(const Network& network, const TrainerOptions& given) 
               {"--index-base", encoding.index_base ? std::to_string(*encoding.index_base) : "none"},
               {"--hash-features",
                std::to_string(encoding.hashing == Hashing::kNone ? 0 : network.features)},
+              {"--half-life", fmt::to_string(encoding.log.half_life)},
               {"--task", std::string(name_of(network.task, kTaskNames))}});
   return all;
 }

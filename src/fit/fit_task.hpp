@@ -58,7 +58,7 @@ struct FitTask {
   const FitOptions& options;
   Metrics metrics;
   Monitor monitor;
-  bool excludes_seen;  ///< Validation does not rank a row's features.
+  bool excludes_seen;  ///< Validation does not rank Rows::seen_items().
   std::optional<Replay> replay;
 
  private:

@@ -5,34 +5,19 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/errors.hpp"
-#include "base/machine.hpp"
 #include "dataset/encoded_data.hpp"
 #include "distributed/agreement.hpp"
 #include "fit/fit_task.hpp"
+#include "fit/prediction_blocks.hpp"
+#include "fit/ranking_filter.hpp"
 
 namespace sparsetrain {
 namespace {
 
-void validate_for(const Network& network, const PredictOptions& options) {
-  if (options.top_k < 0) refuse("--top-k must be 1 or more, not {}.", options.top_k);
-  if (options.top_k > 0 && network.outputs() == 1) {
-    refuse("--top-k ranks a row's outputs, and this model has only one. Leave it out.");
-  }
-  if (options.top_k > 0 && !network.encoding.target_units.columns.empty()) {
-    refuse(
-        "--top-k ranks a row's outputs, and this model's are of unlike scales. Leave it out, or "
-        "train with --scale none.");
-  }
-  if (!options.exclude_seen) return;
-  if (options.top_k == 0) refuse("--exclude-seen changes only rankings. Give --top-k too.");
-  require_items_in_and_out(network);
-}
-
 // Probabilities near 0 or 1 can round to the same number where their logits differ. Rows with such
 // a tie are ranked again by logit, as metrics rank them, which leaves the list of scores as it is.
 void predict_best(DataParallelEngine& engine, const Rows& consecutive, Purpose purpose,
-                  bool exclude_seen, Predictions& block) {
+                  const RankingFilter& filter, Predictions& block) {
   const Examples& examples = consecutive.examples;
   const Index first = consecutive.order.front();
   const Index k = block.outputs;
@@ -53,7 +38,8 @@ void predict_best(DataParallelEngine& engine, const Rows& consecutive, Purpose p
     };
     engine.predict(examples, rows,
                    {.top_k = ranked,
-                    .excluded = exclude_seen ? consecutive.seen_items() : nullptr,
+                    .excluded = filter.excludes_seen ? consecutive.seen_items() : nullptr,
+                    .barred = filter.barred,
                     .visit = visit},
                    by);
   };
@@ -71,12 +57,11 @@ void predict_best(DataParallelEngine& engine, const Rows& consecutive, Purpose p
 }
 
 void predict_block(DataParallelEngine& engine, const Rows& consecutive,
-                   const PredictOptions& options, Predictions& block) {
-  const Purpose purpose = options.logits ? Purpose::kLogits : Purpose::kPredict;
-  block.values.assign(block.rows * block.outputs, 0);
+                   const PredictOptions& options, const RankingFilter& filter, Predictions& block) {
+  const Network& network = engine.network();
+  const Purpose purpose = options.logits || network.tied ? Purpose::kLogits : Purpose::kPredict;
   if (options.top_k > 0) {
-    block.items.assign(block.values.size(), 0);
-    predict_best(engine, consecutive, purpose, options.exclude_seen, block);
+    predict_best(engine, consecutive, purpose, filter, block);
   } else {
     engine.predict(consecutive.examples, consecutive.order, outputs_into(block.values.data()),
                    purpose);
@@ -84,24 +69,12 @@ void predict_block(DataParallelEngine& engine, const Rows& consecutive,
   // Each process has filled its own rows, and left zeros in the others.
   engine.all_reduce<float>(block.values);
   engine.all_reduce<Index>(block.items);
-  const Units& units = engine.network().encoding.target_units;
+  if (network.tied && !options.logits) {
+    for (float& value : block.values) value *= network.temperature;
+  }
+  const Units& units = network.encoding.target_units;
   for (Index i = 0; !units.are_ones() && i < std::ssize(block.values); ++i)
     block.values[i] *= units.of(block.items.empty() ? i % block.outputs : block.items[i]);
-}
-
-void require_memory_for(Index rows, Index outputs, const Dataset& data,
-                        const PredictOptions& options) {
-  const bool ranked = options.top_k > 0;
-  require_memory((ranked ? 12 : 4) * static_cast<double>(rows) * static_cast<double>(outputs),
-                 fmt::format("{}: predicting {} of its rows at once", data.contents().file,
-                             fmt::group_digits(rows)),
-                 ranked ? "Lower --top-k." : "Keep a few outputs of each row with --top-k.");
-}
-
-void append_block(const Predictions& block, Predictions& all) {
-  all.values.insert(all.values.end(), block.values.begin(), block.values.end());
-  all.items.insert(all.items.end(), block.items.begin(), block.items.end());
-  all.row_ids.insert(all.row_ids.end(), block.row_ids.begin(), block.row_ids.end());
 }
 
 }  // namespace
@@ -109,42 +82,27 @@ void append_block(const Predictions& block, Predictions& all) {
 Predictions predict_rows(DataParallelEngine& engine, ProcessGroup* group, const Dataset& data,
                          const PredictOptions& options) {
   const Network& network = engine.network();
-  validate_for(network, options);
+  const RankingFilter filter(network, options);
   const EncodedData rows(data, network.input(), false);
   rows.require_mostly_known();
   require_agreement(group, [&] {
     return settings_of_rows(*rows.rows(),
                             {{"--top-k", fmt::to_string(options.top_k)},
                              {"--logits", fmt::to_string(options.logits)},
-                             {"--exclude-seen", fmt::to_string(options.exclude_seen)}});
+                             {"--exclude-seen", fmt::to_string(filter.excludes_seen)},
+                             {"items to rank", Checksum().add(filter.barred).text()}});
   });
   Predictions all{.rows = data.rows(),
                   .outputs = options.top_k > 0 ? options.top_k : network.outputs(),
                   .schema = network.schema(),
                   .logits = options.logits,
-                  .ignored = rows.ignored()};
-  // Enough rows to keep the devices busy, and few enough values to bound the memory.
-  const Index block_rows = std::clamp<Index>((1 << 21) / all.outputs, 256, 1 << 16);
-  require_memory_for(options.on_block ? std::min(block_rows, all.rows) : all.rows, all.outputs,
-                     data, options);
-  if (!options.on_block) {
-    all.values.reserve(all.rows * all.outputs);
-    all.items.reserve(all.rows * options.top_k);
-  }
-
-  Predictions block = all;
-  rows.rows()->for_each_window([&](const Rows& some) {
-    for (Index done = 0; done < some.count(); done += block.rows) {
-      block.rows = std::min(block_rows, some.count() - done);
-      block.rows_after = all.rows - block.rows_before - block.rows;
-      block.row_ids = data.contents().ids_of({block.rows_before, block.rows_before + block.rows});
-      predict_block(engine, {some.examples, some.order.subspan(done, block.rows), some.seen},
-                    options, block);
-      options.on_block ? options.on_block(block) : append_block(block, all);
-      block.rows_before += block.rows;
-    }
-  });
-  return all;
+                  .ignored = rows.ignored(),
+                  .are_cosines = network.tied && !options.logits,
+                  .warnings = filter.warnings};
+  return gather_blocks(rows, std::move(all), options.top_k > 0, options.on_block,
+                       [&](const Rows& some, Predictions& block) {
+                         predict_block(engine, some, options, filter, block);
+                       });
 }
 
 }  // namespace sparsetrain

@@ -56,12 +56,14 @@ ScoreTables::ScoreTables(const FitPosition& position) {
 
   const auto real = [](Index count) { return static_cast<double>(count); };
   for (const Epoch& epoch : position.epochs) {
-    epochs_.insert(epochs_.end(), {real(epoch.number), real(epoch.step), epoch.seconds, epoch.lr});
+    epochs_.insert(epochs_.end(), {real(epoch.number), real(epoch.step), epoch.seconds, epoch.lr,
+                                   epoch.validation_seconds});
     append_scores(epochs_, &epoch);
     append_scores(epochs_, epoch.validation ? &*epoch.validation : nullptr);
   }
   for (const Validation& validation : position.validations) {
-    validations_.insert(validations_.end(), {real(validation.epoch), real(validation.step)});
+    validations_.insert(validations_.end(),
+                        {real(validation.epoch), real(validation.step), validation.seconds});
     append_scores(validations_, &validation);
   }
 }
@@ -87,16 +89,16 @@ void ScoreTables::write_to(const ByteWriter& write) const {
 void ScoreTables::restore(FitPosition& position) const {
   for (Index at = 0; at < std::ssize(epochs_); at += epoch_width()) {
     const double* row = &epochs_[at];
-    const double* validation = row + 4 + scores_width();
+    const double* validation = row + 5 + scores_width();
     position.epochs.push_back(
-        {scores_at(row + 4), count_from<int>(row[0]), row[2],
+        {scores_at(row + 5), count_from<int>(row[0]), row[2],
          *validation == kNotMeasured ? std::nullopt : std::optional(scores_at(validation)), row[3],
-         count_from<Index>(row[1])});
+         count_from<Index>(row[1]), row[4]});
   }
   for (Index at = 0; at < std::ssize(validations_); at += validation_width()) {
     const double* row = &validations_[at];
     position.validations.push_back(
-        {scores_at(row + 2), count_from<int>(row[0]), count_from<Index>(row[1])});
+        {scores_at(row + 3), count_from<int>(row[0]), count_from<Index>(row[1]), row[2]});
   }
 }
 

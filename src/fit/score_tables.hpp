@@ -26,8 +26,8 @@ class ScoreTables {
   void restore(FitPosition& position) const;
 
  private:
-  Index epoch_width() const { return 4 + 2 * scores_width(); }
-  Index validation_width() const { return 2 + scores_width(); }
+  Index epoch_width() const { return 5 + 2 * scores_width(); }
+  Index validation_width() const { return 3 + scores_width(); }
   Index scores_width() const { return 2 + std::ssize(metrics_); }
   void append_scores(std::vector<double>& table, const Scores* scores) const;
   Scores scores_at(const double* row) const;

@@ -51,6 +51,11 @@ Search::Search(const AllOptions& given, Settings choices, const History& first)
     const double error = score_of(first);
     add_ladder("--huber-delta", {"", rounded_text(2 * error), rounded_text(error)}, "");
   }
+  if (first.plan.network.tied.value_or(false)) {
+    add_tied_ladders(is_open, network.init.empty());
+    start_from(first);
+    return;
+  }
   const Index dropout_ladder = std::ssize(ladders_);
   if (!network.hidden.empty() && is_open("--dropout")) {
     add_ladder(
@@ -63,12 +68,34 @@ Search::Search(const AllOptions& given, Settings choices, const History& first)
   }
   if (choices_.contains("--lr"))
     add_ladder("--lr", multiples(choices_["--lr"], 2, 3), choices_["--lr"]);
-  if (is_open("--input-dropout")) add_ladder("--input-dropout", {"0", "0.1", "0.25", "0.4"}, "0");
+  if (choices_.contains("--input-dropout")) {
+    add_ladder("--input-dropout", {"0.25", "0.5", "0.7"}, choices_["--input-dropout"]);
+  } else if (is_open("--input-dropout")) {
+    add_ladder("--input-dropout", {"0", "0.1", "0.25", "0.4"}, "0");
+  }
   // Where dropout does the regularising, a wider layer with more of it is the likeliest gain.
   if (choices_.contains("--dropout") && number_of(choices_["--dropout"]) > 0.5 &&
       is_open("--dropout") && is_open("--hidden") && network.init.empty()) {
     opening_ = {2 * dropout_ladder, 2 * dropout_ladder + 2};
   }
+  start_from(first);
+}
+
+void Search::add_tied_ladders(const std::function<bool(const std::string&)>& is_open,
+                              bool is_fresh) {
+  if (is_open("--temperature") && is_fresh)
+    add_ladder("--temperature", {"0.05", "0.07", "0.085", "0.1", "0.12", "0.15", "0.2"}, "0.1");
+  if (choices_.contains("--input-dropout"))
+    add_ladder("--input-dropout", {"0.25", "0.4", "0.6", "0.75"}, choices_["--input-dropout"]);
+  if (choices_.contains("--lr"))
+    add_ladder("--lr", multiples(choices_["--lr"], 2, 2), choices_["--lr"]);
+  if (is_open("--weight-decay")) add_ladder("--weight-decay", {"auto", "0.1", "0.3"}, "auto");
+  if (is_open("--hidden") && is_fresh)
+    add_ladder("--hidden", {"64", "128", "256", "512"},
+               choices_.contains("--hidden") ? choices_["--hidden"] : "256");
+}
+
+void Search::start_from(const History& first) {
   tried_.insert(proposed_ = best_);
   if (!std::isnan(score_of(first))) report(score_of(first));
 }

@@ -35,6 +35,8 @@ class Search {
   };
   using Point = std::vector<Index>;  ///< a rung of each ladder
 
+  void add_tied_ladders(const std::function<bool(const std::string&)>& is_open, bool is_fresh);
+  void start_from(const History& first);
   void add_ladder(std::string name, std::vector<std::string> values, const std::string& start);
   bool try_moves(const std::vector<Index>& moves);
   Settings flags_at(const Point& point) const;

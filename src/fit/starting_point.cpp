@@ -230,22 +230,15 @@ std::optional<Network> described_in(const std::filesystem::path& path) {
 StartingPoint::StartingPoint(const Schema& schema, const TrainerOptions& options)
     : network{.features = schema.features,
               .hidden = options.network.hidden,
-              .activation = options.network.activation,
-              .dropout = options.network.layer_dropout,
               .task = schema.task,
               .classes = schema.classes,
               .label_columns = schema.label_columns,
               .norm = options.network.norm,
-              .input_dropout = options.network.input_dropout,
-              .normalize_rows = options.network.normalize_rows,
-              .last_layer_transposed = options.objective.sampled_softmax > 0,
               .encoding = encoding_of(schema),
               .metadata = schema.metadata},
       fresh_(std::make_shared<InitialWeights>(options.seed, options.network.initializer)),
       starts_at_prior_(options.network.initializer == Initializer::kAuto &&
                        options.network.init.empty()) {
-  if (network.dropout.empty())
-    network.dropout = {options.network.dropout.value_or(kDefaultDropout)};
   std::optional<InitFile> file;
   if (!options.network.init.empty()) {
     adopt_features(file.emplace(options.network.init), network);
@@ -257,10 +250,16 @@ StartingPoint::StartingPoint(const Schema& schema, const TrainerOptions& options
   const ObjectiveOptions& objective = options.objective;
   const bool ranks_items =
       network.task == Task::kMultilabel && network.encoding.source.prefers_multinomial;
-  network.loss = objective.loss.value_or(saved         ? saved->loss
-                                         : ranks_items ? Loss::kMultinomial
-                                                       : default_loss(network.task));
-  network.huber_delta = objective.huber_delta.value_or(saved ? saved->huber_delta : 1);
+  network.loss = ranks_items ? Loss::kMultinomial : default_loss(network.task);
+  unset_ = saved != nullptr ? *saved : Network{.loss = network.loss};
+  network = network_for(options);
+  if (file && network.tied != file->network.tied) {
+    refuse_file(file->name, "it is {}a tied model. Leave --{}tied out, or train without --init.",
+                network.tied ? "not " : "", network.tied ? "" : "no-");
+  }
+  network.recommends = unset_.recommends;
+  network.encoding.validated_users = unset_.encoding.validated_users;
+  unset_.encoding = {};
   network.encoding.source = {};
   network.encoding.feature_units = saved != nullptr ? saved->encoding.feature_units : Units();
   network.encoding.target_units = saved != nullptr ? saved->encoding.target_units : Units();
@@ -283,6 +282,30 @@ StartingPoint::StartingPoint(const Schema& schema, const TrainerOptions& options
   trained_features = file->network.features;
   added_features = network.features - file->network.features;
   added_outputs = network.outputs() - file->network.outputs();
+}
+
+Network StartingPoint::network_for(const TrainerOptions& options) const {
+  constexpr float kDefaultTemperature = 0.1F;
+  const NetworkOptions& layers = options.network;
+  const ObjectiveOptions& objective = options.objective;
+  Network made = network;
+  made.tied = layers.tied.value_or(unset_.tied);
+  made.hidden = layers.hidden;
+  made.activation = layers.activation;
+  made.dropout = layers.layer_dropout;
+  if (made.dropout.empty())
+    made.dropout = {layers.dropout.value_or(made.tied ? 0 : kDefaultDropout)};
+  made.input_dropout = layers.input_dropout;
+  made.normalize_rows = layers.normalize_rows || made.tied;
+  made.last_layer_transposed = objective.sampled_softmax > 0;
+  made.temperature = !made.tied ? 1
+                                : layers.temperature.value_or(unset_.tied ? unset_.temperature
+                                                                          : kDefaultTemperature);
+  made.log_counts = layers.log_counts.value_or(unset_.log_counts);
+  made.stated_only = objective.stated_only.value_or(unset_.stated_only);
+  made.loss = objective.loss.value_or(made.tied ? Loss::kMultinomial : unset_.loss);
+  made.huber_delta = objective.huber_delta.value_or(unset_.huber_delta);
+  return made;
 }
 
 void StartingPoint::set_fresh_bias(std::vector<float> constant) {
@@ -342,6 +365,8 @@ NetworkOptions options_to_continue(const Network& saved, bool is_described,
   }
   options.input_dropout = saved.input_dropout;
   options.normalize_rows = saved.normalize_rows;
+  if (saved.tied) std::tie(options.tied, options.temperature) = std::pair(true, saved.temperature);
+  if (saved.log_counts) options.log_counts = true;
   return options;
 }
 

@@ -19,6 +19,9 @@ struct StartingPoint {
 
   bool is_fresh() const { return trained_features == 0; }
 
+  /// The network, had it been given these options. Only fresh weights suit other layers.
+  Network network_for(const TrainerOptions& options) const;
+
   /// Under Initializer::kAuto, the others start at 0.
   void set_fresh_features(std::vector<bool> in_training) {
     fresh_->set_trained_features(std::move(in_training));
@@ -49,6 +52,7 @@ struct StartingPoint {
 
  private:
   std::shared_ptr<InitialWeights> fresh_;
+  Network unset_;  ///< for what the options leave empty: that of `init`, or the defaults
   std::vector<float> first_bias_;
   bool starts_at_prior_;  ///< Classes do so only in a fresh network, under Initializer::kAuto.
 };

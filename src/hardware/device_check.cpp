@@ -10,6 +10,7 @@
 #include "sparse/candidates.hpp"
 #include "sparse/reorder.hpp"
 #include "sparse/row_order.hpp"
+#include "sparse/tied_batches.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -32,7 +33,11 @@ Network small_network(const Network& job, int replicas) {
                   .loss = job.loss == Loss::kMae ? Loss::kHuber : job.loss,
                   .norm = job.norm,
                   .input_dropout = job.input_dropout > 0 ? 0.1F : 0,
-                  .last_layer_transposed = job.last_layer_transposed};
+                  .last_layer_transposed = job.last_layer_transposed,
+                  .tied = job.tied,
+                  .temperature = 0.5F,
+                  .stated_only = job.stated_only};
+  if (job.tied) network.label_columns = network.features;
   if (!job.hidden.empty()) network.hidden.push_back(job.hidden.front() % 4 == 0 ? 16 : 9);
   if (job.hidden.size() > 1) network.hidden.push_back(job.hidden.back() % 4 == 0 ? 12 : 7);
   return network;
@@ -170,7 +175,11 @@ std::vector<Result> run_problem(DataParallelEngine& engine, const Problem& probl
     if (problem.training.samples_outputs()) {
       candidates.emplace(batches, problem.training.objective.sampled_softmax, kSeed);
     }
-    const LossStats stats = engine.train(candidates ? candidates->batches() : batches);
+    std::optional<TiedBatches> tied;
+    if (problem.network.tied) tied.emplace(batches, TiedDraws{24, 0.5F}, kSeed);
+    const LossStats stats = engine.train(tied         ? tied->batches()
+                                         : candidates ? candidates->batches()
+                                                      : batches);
     results.front().values.push_back(static_cast<float>(stats.loss));
   }
   engine.keep_weights();

@@ -42,6 +42,14 @@ double estimated_speedup(const EnginePlan& plan, const TrainConfig& training, In
     units -= idle;
   }
 
+  const double drawn =
+      network.tied ? static_cast<double>(std::min(training.objective.negatives, network.outputs()))
+                   : 0;
+  if (network.tied) {
+    dense = drawn * width;
+    units = width + drawn;
+  }
+
   const bool sharded = plan.placement == Placement::kSharded;
   const double table_seconds = touched * table * kUpdateBytes / kMemoryBytesASecond;
   const double divided =
@@ -49,7 +57,12 @@ double estimated_speedup(const EnginePlan& plan, const TrainConfig& training, In
       (sharded ? table_seconds : 0);
   const double repeated =
       kLaunchSeconds + dense * kUpdateBytes / kMemoryBytesASecond + (sharded ? 0 : table_seconds);
-  const double of_table = sharded                    ? 2 * rows * width
+  // A tied step exchanges the vectors of its users and their targets, and then their deltas.
+  const SparseMatrix& features = *plan.batches.examples.features;
+  const double length =
+      static_cast<double>(features.nonzeros()) / static_cast<double>(features.rows);
+  const double of_table = network.tied ? 3 * rows * width * (1 + std::min(length / 2, 32.0))
+                          : sharded    ? 2 * rows * width
                           : training.has_idle_rows() ? rows * width
                                                      : 2 * table;
   const double exchanges =

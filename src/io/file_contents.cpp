@@ -8,6 +8,11 @@ std::string piece_name(const std::string& file, Index first_row) {
   return first_row == 0 ? file : fmt::format("{}, counting from row {}", file, first_row);
 }
 
+bool wants_amounts(const DataOptions& options) {
+  return (options.model ? options.model->task : options.task.value_or(Task::kMultilabel)) ==
+         Task::kRegression;
+}
+
 bool wants_multilabel(const DataOptions& options) {
   return options.task.value_or(options.model ? options.model->task : Task::kBinary) ==
          Task::kMultilabel;

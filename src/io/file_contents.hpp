@@ -62,6 +62,14 @@ struct Reading {
   std::vector<std::string> warnings{};
 };
 
+/// One line of a log, by the places of its ids.
+struct Event {
+  std::int32_t user;
+  std::int32_t item;
+  float value;
+  double time;  ///< in seconds if it is a date, and NaN if it is missing
+};
+
 /// What the lines of a log were like.
 struct LogFacts {
   LogEncoding encoding{};
@@ -98,7 +106,8 @@ struct FileContents {
   std::optional<Labels> weights{};  ///< where the file has its own
   Reading reading{};
   LogFacts log{};
-  SparseMatrix passed{};  ///< Of a log: the pairs that have a line whose value is 0 or less.
+  SparseMatrix passed{};        ///< Of a log: the pairs that have a line whose value is 0 or less.
+  std::vector<Event> events{};  ///< Of a log whose times are wanted.
 
   // For each row, or empty.
   std::vector<std::uint64_t> groups{};  ///< a hash of its --group or qid, or kNoGroup
@@ -117,10 +126,13 @@ struct LabelledRows {
   bool have_ids = false;         ///< Then the first of several fields is a row's id.
   bool wants_lists = false;      ///< The task is multi-label.
   LogEncoding log{};             ///< how the data was read, if it is a log
+  bool wants_amounts = false;    ///< The task is a regression.
 };
 
 /// Whether the user asks for a multi-label task, or else the model has one.
 bool wants_multilabel(const DataOptions& options);
+
+bool wants_amounts(const DataOptions& options);  ///< the same for a regression
 
 /// The labels that a file's matrix stands for.
 Labels matrix_as_labels(const std::string& file, FileContents contents);

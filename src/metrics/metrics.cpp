@@ -18,7 +18,7 @@ namespace {
 using Metric = Metrics::Metric;
 using MetricKind = Metrics::Kind;
 
-constexpr Names<MetricKind, 18> kMetricNames{{{"accuracy", MetricKind::kAccuracy},
+constexpr Names<MetricKind, 21> kMetricNames{{{"accuracy", MetricKind::kAccuracy},
                                               {"auc", MetricKind::kAuc},
                                               {"pr_auc", MetricKind::kPrAuc},
                                               {"f1", MetricKind::kF1},
@@ -31,6 +31,9 @@ constexpr Names<MetricKind, 18> kMetricNames{{{"accuracy", MetricKind::kAccuracy
                                               {"precision@", MetricKind::kPrecision},
                                               {"recall@", MetricKind::kRecall},
                                               {"ndcg@", MetricKind::kNdcg},
+                                              {"hit_rate@", MetricKind::kHitRate},
+                                              {"mrr@", MetricKind::kMrr},
+                                              {"coverage@", MetricKind::kCoverage},
                                               {"acc", MetricKind::kAccuracy},
                                               {"AUC", MetricKind::kAuc},
                                               {"logloss", MetricKind::kLogLoss},
@@ -72,7 +75,8 @@ std::vector<std::string_view> suited_names(const Network& network) {
   if (network.task == Task::kBinary)
     return {"accuracy", "auc", "pr_auc", "f1", "log_loss", "calibration", "gauc", "ndcg@"};
   if (network.task != Task::kRegression)
-    return {"accuracy", "auc", "pr_auc", "f1", "log_loss", "precision@", "recall@", "ndcg@"};
+    return {"accuracy", "auc",   "pr_auc",    "f1",   "log_loss", "precision@",
+            "recall@",  "ndcg@", "hit_rate@", "mrr@", "coverage@"};
   if (network.outputs() == 1) return {"rmse", "mae", "r2", "ndcg@"};
   return {"rmse", "mae", "r2"};
 }
@@ -125,6 +129,7 @@ std::vector<double> grades_of(const std::vector<std::string>& classes) {
 
 Metrics::Metrics(std::vector<std::string> names, const Network& network, Grouping grouping)
     : has_classes_(network.has_classes()),
+      stated_only_(network.stated_only),
       has_one_unit_(network.encoding.target_units.columns.empty()),
       target_unit_(network.encoding.target_units.common_unit()),
       loss_unit_(network.loss == Loss::kMae ? target_unit_ : target_unit_ * target_unit_) {
@@ -136,8 +141,12 @@ Metrics::Metrics(std::vector<std::string> names, const Network& network, Groupin
   }
 }
 
+bool Metrics::ranks_outputs() const {
+  return std::ranges::any_of(metrics_, &Metric::ranks_outputs);
+}
+
 void Metrics::require_ranking() const {
-  if (longest_list() > 0) return;
+  if (ranks_outputs()) return;
   refuse("--exclude-seen changes only rankings. Give --metrics one, such as recall@20.");
 }
 
@@ -164,16 +173,10 @@ std::vector<Metric> Metrics::beyond_stats() const {
   return others;
 }
 
-Index Metrics::longest_list() const {
-  Index longest = 0;
-  for (const Metric& metric : metrics_)
-    longest = std::max(longest, metric.ranks_outputs() ? metric.k : 0);
-  return longest;
-}
-
 Scores Metrics::of(const LossStats& stats) const {
   Scores scores{stats.rows, loss_unit_ * stats.mean_loss()};
-  const double rows = stats.rows == 0 ? NAN : static_cast<double>(stats.rows);
+  const Index count = stated_only_ ? stats.stated_cells : stats.rows;
+  const double rows = count == 0 ? NAN : static_cast<double>(count);
   for (const Metric& metric : metrics_) {
     if (!is_in_stats(metric)) continue;
     scores.metrics[metric.name] =

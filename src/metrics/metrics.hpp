@@ -26,6 +26,9 @@ class Metrics {
     kR2,
     kPrecision,
     kRecall,
+    kHitRate,
+    kMrr,
+    kCoverage,
     kNdcg,       ///< ranks a row's outputs
     kGroupNdcg,  ///< ranks a group's rows
   };
@@ -48,6 +51,8 @@ class Metrics {
 
   const std::vector<std::string>& names() const { return names_; }
 
+  bool ranks_outputs() const;
+
   /// For --exclude-seen: throws an InputError unless one of them ranks.
   void require_ranking() const;
 
@@ -63,14 +68,13 @@ class Metrics {
   /// The metrics that need a look at each row's logits.
   std::vector<Metric> beyond_stats() const;
 
-  Index longest_list() const;
-
  private:
   bool is_in_stats(const Metric& metric) const;
 
   std::vector<std::string> names_;
   std::vector<Metric> metrics_;
   bool has_classes_;
+  bool stated_only_;
   bool has_one_unit_;
   double target_unit_;
   double loss_unit_;

@@ -5,11 +5,12 @@
 namespace sparsetrain {
 
 void OutputErrors::add_targets(RowLabels labels) {
-  ++rows_;
+  rows_ += stated_only_ ? std::ssize(labels.columns) : 1;
   for (std::size_t k = 0; k < labels.columns.size(); ++k) {
     const long double value = labels.values[k];
-    targets_[labels.columns[k]].sum += value;
-    targets_[labels.columns[k]].squares += value * value;
+    Moments& moments = targets_[stated_only_ ? 0 : labels.columns[k]];
+    moments.sum += value;
+    moments.squares += value * value;
   }
 }
 
@@ -18,9 +19,11 @@ void OutputErrors::add_errors(std::span<const float> outputs, RowLabels labels) 
   std::size_t next = 0;
   for (Index output = 0; output < std::ssize(outputs); ++output) {
     const bool is_stated = next < labels.columns.size() && labels.columns[next] == output;
+    if (stated_only_ && !is_stated) continue;
+    const Index place = stated_only_ ? 0 : output;
     const double error = double{outputs[output]} - (is_stated ? labels.values[next++] : 0);
-    errors_[2 * output] += std::abs(error);
-    errors_[2 * output + 1] += error * error;
+    errors_[2 * place] += std::abs(error);
+    errors_[2 * place + 1] += error * error;
   }
 }
 

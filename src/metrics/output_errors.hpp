@@ -9,11 +9,15 @@
 
 namespace sparsetrain {
 
-/// The errors of each of a regression's outputs.
+/// The errors of each of a regression's outputs or, with `stated_only`, of all stated cells as if
+/// they were one output's.
 class OutputErrors {
  public:
-  OutputErrors(Index outputs, Units units)
-      : units_(std::move(units)), targets_(outputs), errors_(2 * outputs) {}
+  OutputErrors(Index outputs, Units units, bool stated_only)
+      : units_(std::move(units)),
+        stated_only_(stated_only),
+        targets_(stated_only ? 1 : outputs),
+        errors_(2 * targets_.size()) {}
 
   /// Each process is shown all rows' targets.
   void add_targets(RowLabels labels);
@@ -40,6 +44,7 @@ class OutputErrors {
   double error_sum(Index output, int power) const;
 
   Units units_;
+  bool stated_only_;
   Index rows_ = 0;
   std::vector<Moments> targets_;
   std::mutex mutex_;

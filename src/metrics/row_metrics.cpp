@@ -49,6 +49,13 @@ Index hits_at(Index k, std::span<const Entry> ranking, RowLabels labels) {
                                [&](Entry entry) { return target_at(labels, entry.index) != 0; });
 }
 
+double reciprocal_rank_at(Index k, std::span<const Entry> ranking, RowLabels labels) {
+  for (Index place = 0; place < std::min(k, std::ssize(ranking)); ++place) {
+    if (target_at(labels, ranking[place].index) != 0) return 1 / static_cast<double>(place + 1);
+  }
+  return 0;
+}
+
 double ndcg_at(Index k, std::span<const Entry> ranking, RowLabels labels) {
   double gained = 0;
   for (Index place = 0; place < std::min(k, std::ssize(ranking)); ++place) {
@@ -56,8 +63,10 @@ double ndcg_at(Index k, std::span<const Entry> ranking, RowLabels labels) {
     if (gain != 0) gained += discounted(gain, place);
   }
   if (gained == 0) return 0;
-  std::vector<float> best(std::min(k, std::ssize(labels.values)));
-  std::ranges::partial_sort_copy(labels.values, best, std::greater());
+  std::vector<float> all(labels.values.begin(), labels.values.end());
+  all.insert(all.end(), labels.missed.begin(), labels.missed.end());
+  std::vector<float> best(std::min(k, labels.count()));
+  std::ranges::partial_sort_copy(all, best, std::greater());
   double ideal = 0;
   for (Index place = 0; place < std::ssize(best); ++place) ideal += discounted(best[place], place);
   return gained / ideal;

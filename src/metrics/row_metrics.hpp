@@ -15,6 +15,9 @@ struct RowLabels {
   std::span<const std::int32_t> columns;
   std::span<const float> values;
   std::span<const float> logits{};  ///< of those columns
+  std::span<const float> missed{};  ///< the values of labels that are none of the model's outputs
+
+  Index count() const { return std::ssize(values) + std::ssize(missed); }
 };
 
 double softmax_log_loss(const RowSums& sums, RowLabels labels);
@@ -29,6 +32,7 @@ double discounted(double gain, Index place);
 // Of the first `k` outputs in a ranking.
 
 Index hits_at(Index k, std::span<const Entry> ranking, RowLabels labels);
+double reciprocal_rank_at(Index k, std::span<const Entry> ranking, RowLabels labels);
 double ndcg_at(Index k, std::span<const Entry> ranking, RowLabels labels);
 
 }  // namespace sparsetrain

@@ -1,6 +1,7 @@
 #include "metrics/row_tally.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 
 namespace sparsetrain {
@@ -19,6 +20,7 @@ double only_target(RowLabels labels) { return labels.values.empty() ? 0 : labels
 RowTally::RowTally(Metrics::Metric metric, const Network& network)
     : metric_(std::move(metric)), network_(network), sums_(is_by_class() ? network.outputs() : 1) {
   if (is_by_group() && network.outputs() > 1) grades_ = grades_of(network.classes);
+  if (metric_.kind == Kind::kCoverage) listed_.resize(network.outputs());
 }
 
 bool RowTally::is_by_group() const {
@@ -32,7 +34,7 @@ Index RowTally::ranked() const {
   return metric_.ranks_outputs() ? metric_.k : Index{is_by_class()};
 }
 
-RowTally::Part RowTally::part_of(const ScoredRow& row) const {
+RowTally::Part RowTally::part_of(const ScoredRow& row) {
   if (metric_.ranks_outputs()) return ranking_part(row);
   if (is_by_group()) return group_part(row);
   if (is_by_class())
@@ -49,15 +51,25 @@ RowTally::Part RowTally::part_of(const ScoredRow& row) const {
   return counts(Index{hits == wanted && hits == row.sums.above_zero}, 1);
 }
 
-RowTally::Part RowTally::ranking_part(const ScoredRow& row) const {
+RowTally::Part RowTally::ranking_part(const ScoredRow& row) {
   RowLabels labels = row.labels;
-  if (labels.columns.empty()) return {};
+  if (labels.count() == 0) return {};
+  if (metric_.kind == Kind::kCoverage) {
+    for (const Entry entry : row.ranking.first(std::min(metric_.k, std::ssize(row.ranking)))) {
+      if (entry.index != kNoOutput)
+        std::atomic_ref(listed_[entry.index]).store(1, std::memory_order_relaxed);
+    }
+    return {0, 1};
+  }
   if (network_.has_classes()) {
     const auto own = std::ranges::find(labels.columns, row.label_class);
     labels = {{own, 1}, labels.values.subspan(own - labels.columns.begin(), 1)};
   }
   if (metric_.kind == Kind::kNdcg) return {ndcg_at(metric_.k, row.ranking, labels), 1};
-  const Index out_of = metric_.kind == Kind::kRecall ? std::ssize(labels.columns) : metric_.k;
+  if (metric_.kind == Kind::kMrr) return {reciprocal_rank_at(metric_.k, row.ranking, labels), 1};
+  if (metric_.kind == Kind::kHitRate)
+    return counts(Index{hits_at(metric_.k, row.ranking, labels) > 0}, 1);
+  const Index out_of = metric_.kind == Kind::kRecall ? labels.count() : metric_.k;
   return {
       static_cast<double>(hits_at(metric_.k, row.ranking, labels)) / static_cast<double>(out_of),
       1};
@@ -89,6 +101,10 @@ void RowTally::add(Part part, std::uint64_t group) {
 double RowTally::value() && {
   if (metric_.kind == Kind::kGauc) return group_auc(std::move(grouped_));
   if (metric_.kind == Kind::kGroupNdcg) return group_ndcg(std::move(grouped_), metric_.k);
+  if (metric_.kind == Kind::kCoverage && sums_[0][1] > 0) {
+    const auto unlisted = static_cast<double>(std::ranges::count(listed_, 0));
+    return 1 - unlisted / static_cast<double>(listed_.size());
+  }
   double sum = 0;
   double defined = 0;
   for (const auto& [above, below] : sums_) {

@@ -35,14 +35,18 @@ class RowTally {
   bool needs_logits() const { return !grades_.empty(); }
   Index ranked() const;  ///< of a row's best outputs
 
-  Part part_of(const ScoredRow& row) const;
+  Part part_of(const ScoredRow& row);
+
+  /// For coverage, [outputs] above 0 for those that a ranking has had. To be summed over processes.
+  std::span<std::int32_t> listed() { return listed_; }
+
   void add(Part part, std::uint64_t group);
   double value() &&;
 
  private:
   bool is_by_group() const;
   bool is_by_class() const;
-  Part ranking_part(const ScoredRow& row) const;
+  Part ranking_part(const ScoredRow& row);
   Part group_part(const ScoredRow& row) const;
 
   Metrics::Metric metric_;
@@ -50,6 +54,7 @@ class RowTally {
   std::vector<double> grades_;
   std::vector<Part> sums_;  ///< one, or one for each class
   std::vector<GroupedRow> grouped_;
+  std::vector<std::int32_t> listed_;
 };
 
 }  // namespace sparsetrain

@@ -14,7 +14,7 @@ namespace sparsetrain {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Units, common, columns, exponents)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Landmarks, rows, features, counts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LogEncoding, user, item, value, is_lists, is_binary,
-                                   positive_only)
+                                   positive_only, time, half_life)
 
 namespace {
 
@@ -34,6 +34,11 @@ nlohmann::json describe_layers(const Network& network) {
   if (network.input_dropout != 0) layers["input_dropout"] = short_number(network.input_dropout);
   if (network.normalize_rows) layers["normalize_rows"] = true;
   if (network.last_layer_transposed) layers["last_layer_transposed"] = true;
+  if (network.tied)
+    layers.update({{"tied", true}, {"temperature", short_number(network.temperature)}});
+  if (network.log_counts) layers["log_counts"] = true;
+  if (network.stated_only) layers["stated_only"] = true;
+  if (network.recommends) layers["recommends"] = true;
   return layers;
 }
 
@@ -115,6 +120,7 @@ void describe_encoding(const Network& network, nlohmann::json& description) {
   }
   if (!encoding.landmarks.empty()) description["landmarks"] = encoding.landmarks;
   if (!encoding.sketch.empty()) description["sketch"] = encoding.sketch;
+  if (encoding.validated_users > 0) description["validated_users"] = encoding.validated_users;
   if (encoding.feature_ids) description["feature_ids"] = kFeatureIdsTensor;
   if (encoding.output_ids) {
     description["output_ids"] = encoding.shares_items() ? kFeatureIdsTensor : kOutputIdsTensor;
@@ -171,6 +177,9 @@ Encoding described_encoding(const nlohmann::json& description, const TensorFile&
       (!encoding.target_units.are_ones() && network.task != Task::kRegression))
     refuse("its units are impossible.");
   if (description.contains("log")) description.at("log").get_to(encoding.log);
+  encoding.validated_users = description.value("validated_users", 0.0);
+  if (encoding.log.half_life < 0 || encoding.validated_users < 0 || encoding.validated_users > 1)
+    refuse("its half-life or its share of users is impossible.");
   if (description.contains("label_names")) {
     encoding.label_names =
         id_list_of(description.at("label_names").get<std::vector<std::string>>());
@@ -209,7 +218,12 @@ Network described_network(const nlohmann::json& description, const TensorFile& f
       .norm = layers.contains("norm") ? parse_name(layers.at("norm"), kNormNames) : Norm::kNone,
       .input_dropout = layers.value("input_dropout", 0.0F),
       .normalize_rows = layers.value("normalize_rows", false),
-      .last_layer_transposed = layers.value("last_layer_transposed", false)};
+      .last_layer_transposed = layers.value("last_layer_transposed", false),
+      .tied = layers.value("tied", false),
+      .temperature = layers.value("temperature", 1.0F),
+      .log_counts = layers.value("log_counts", false),
+      .stated_only = layers.value("stated_only", false),
+      .recommends = layers.value("recommends", false)};
   network.loss = description.contains("loss") ? parse_name(description.at("loss"), kLossNames)
                                               : default_loss(network.task);
   if (network.has_classes()) network.classes = described_classes(description.at("classes"), file);

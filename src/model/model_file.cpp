@@ -15,7 +15,9 @@ constexpr const char* kDescriptionChecksumField = "description_checksum";
 
 /// The lowest under which no release misreads the model.
 int version_for(const Network& network) {
-  if (network.encoding.table || network.encoding.log != LogEncoding{}) return 3;
+  if (network.encoding.table || network.encoding.log != LogEncoding{} || network.tied ||
+      network.log_counts || network.stated_only)
+    return 3;
   return network.encoding.hashing == Hashing::kIds && !network.encoding.hashes_spellings ? 2 : 1;
 }
 
@@ -38,7 +40,9 @@ SafetensorsHeader header_for(const Network& network, const IdTensors& ids,
   return header;
 }
 
-void refuse_if_checkpoint(const TensorFile& file) {
+void refuse_other_kinds(const TensorFile& file) {
+  if (file.header().metadata.contains(kIndexKey))
+    refuse_file(file.name(), "this is an index. Name its model, which lies beside it.");
   if (!file.is_checkpoint()) return;
   refuse_file(file.name(),
               "this is a checkpoint. Make a model of it with train --init and --epochs 0.");
@@ -94,7 +98,7 @@ void ModelRecord::verify(std::string_view file, Checksum& weights) const {
 }
 
 void require_model(const TensorFile& file) {
-  refuse_if_checkpoint(file);
+  refuse_other_kinds(file);
   if (file.header().metadata.contains(kModelKey)) return;
   refuse_file(file.name(),
               "it holds bare weights, with no activation or classes. Make a model of them with "
@@ -116,7 +120,7 @@ ModelRecord read_model_record(const TensorFile& file) {
 }
 
 ModelFile::ModelFile(const std::filesystem::path& path) : file_(path) {
-  refuse_if_checkpoint(file_);
+  refuse_other_kinds(file_);
   if (is_described()) {
     open_described();
   } else {

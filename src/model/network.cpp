@@ -30,6 +30,48 @@ bool all_differ(const std::vector<std::string>& names) {
   return distinct.size() == std::ssize(names);
 }
 
+void require_items_in_and_out(const Network& network, std::string_view flag) {
+  if (network.has_items_in_and_out()) return;
+  const Encoding& encoding = network.encoding;
+  if (encoding.feature_ids || encoding.output_ids || encoding.hashing != Hashing::kNone) {
+    refuse(
+        "{} needs features and outputs that are the same items, and the model's are "
+        "not. Train without --hash-features, with --task multilabel, on labels that are triplets "
+        "of the data's items.",
+        flag);
+  }
+  if (network.features != network.outputs()) {
+    refuse(
+        "{} needs a feature and an output for each item, but the model has {} features "
+        "and {} outputs. Train on labels with the columns of the data.",
+        flag, network.features, network.outputs());
+  }
+  for (Index output = 0; output < std::ssize(network.classes); ++output) {
+    if (network.classes[output] == std::to_string(output)) continue;
+    refuse(
+        "{} needs classes that are numbered as the features are, from 0, but output {} "
+        "is class {}. Train on labels with the columns of the data.",
+        flag, output, shown_name(network.classes[output]));
+  }
+}
+
+void validate_tied(const Network& network) {
+  if (network.task != Task::kMultilabel || network.loss != Loss::kMultinomial) {
+    refuse(
+        "--tied ranks items, by a multinomial loss of its own. Leave out --task and --loss, or "
+        "--tied.");
+  }
+  require_items_in_and_out(network, "--tied");
+  if (network.hidden.size() != 1 || network.norm != Norm::kNone || network.last_layer_transposed ||
+      network.dropout != std::vector{0.0F} || !network.normalize_rows) {
+    refuse(
+        "--tied has one vector for each item, and no layers. Give --hidden one width, and no "
+        "--norm, --dropout or --sampled-softmax.");
+  }
+  if (!(network.temperature >= 0.02F && network.temperature <= 100))
+    refuse("--temperature must be from 0.02 to 100, not {}.", network.temperature);
+}
+
 }  // namespace
 
 Tensor Tensor::in(Slot other) const {
@@ -62,15 +104,30 @@ bool Network::has_items_in_and_out() const {
       classes, [&](const std::string& name) { return whole_number_of(name) == output++; });
 }
 
+bool Network::excludes_seen(bool exclude_seen, bool include_seen) const {
+  if (exclude_seen && include_seen)
+    refuse("--exclude-seen and --include-seen are opposites. Give one.");
+  if (exclude_seen) require_items_in_and_out(*this, "--exclude-seen");
+  const bool by_default = recommends || (task == Task::kMultilabel && encoding.shares_items());
+  return exclude_seen || (by_default && !include_seen && has_items_in_and_out());
+}
+
+Objective Network::objective() const {
+  return {.loss = loss,
+          .huber_delta = huber_delta / encoding.target_units.common_unit(),
+          .stated_only = stated_only};
+}
+
 Index Network::units() const { return std::accumulate(hidden.begin(), hidden.end(), outputs()); }
 
 std::vector<Tensor> Network::tensors() const {
   std::vector<Tensor> all;
-  for (int layer = 0; layer < layers(); ++layer) {
+  for (int layer = 0; layer < (tied ? 1 : layers()); ++layer) {
     const bool last = layer + 1 == layers();
     const auto add = [&](Role role, Index rows) {
       Tensor tensor{layer, role, rows, width(layer), static_cast<int>(all.size())};
       tensor.transposed = last && last_layer_transposed;
+      tensor.tied = tied;
       if (tensor.transposed) std::swap(tensor.rows, tensor.width);
       all.push_back(tensor);
     };
@@ -112,6 +169,11 @@ void Network::validate() const {
   }
   for (const float rate : dropout) require_share("--dropout", rate);
   require_share("--input-dropout", input_dropout);
+  if (tied) validate_tied(*this);
+  if (stated_only && task != Task::kRegression)
+    refuse("--stated-only is for a regression. Give --task regression, or leave it out.");
+  if (log_counts && task != Task::kMultilabel)
+    refuse("--log-counts is for recommenders and other multi-label tasks. Leave it out.");
   if (last_layer_transposed && hidden.empty()) {
     refuse("--sampled-softmax needs a hidden layer. Give --hidden a width.");
   }
@@ -136,29 +198,5 @@ void Network::validate() const {
 }
 
 Loss default_loss(Task task) { return losses_for(task).front(); }
-
-void require_items_in_and_out(const Network& network) {
-  if (network.has_items_in_and_out()) return;
-  const Encoding& encoding = network.encoding;
-  if (encoding.feature_ids || encoding.output_ids || encoding.hashing != Hashing::kNone) {
-    refuse(
-        "--exclude-seen needs features and outputs that are the same items, and the model's are "
-        "not. Train without --hash-features, with --task multilabel, on labels that are triplets "
-        "of the data's items.");
-  }
-  if (network.features != network.outputs()) {
-    refuse(
-        "--exclude-seen needs a feature and an output for each item, but the model has {} features "
-        "and {} outputs. Train on labels with the columns of the data.",
-        network.features, network.outputs());
-  }
-  for (Index output = 0; output < std::ssize(network.classes); ++output) {
-    if (network.classes[output] == std::to_string(output)) continue;
-    refuse(
-        "--exclude-seen needs classes that are numbered as the features are, from 0, but output {} "
-        "is class {}. Train on labels with the columns of the data.",
-        output, shown_name(network.classes[output]));
-  }
-}
 
 }  // namespace sparsetrain

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "encoding/encoding.hpp"
+#include "kernels/math/objective.hpp"
 #include "sparsetrain/schema.hpp"
 
 namespace sparsetrain {
@@ -29,6 +30,7 @@ struct Tensor {
   int position = 0;  ///< in Network::tensors()
   bool transposed = false;
   Slot slot = Slot::kValue;
+  bool tied = false;
 
   Index size() const { return rows * width; }
   bool is_matrix() const { return role == Role::kWeight; }
@@ -55,6 +57,14 @@ struct Network {
   float input_dropout = 0;
   bool normalize_rows = false;
   bool last_layer_transposed = false;  ///< as sampled softmax needs it; never the first layer
+
+  /// The last layer is the first one's table, and has no tensors. A logit is the cosine of the
+  /// first layer's sums and an item's row, over the temperature.
+  bool tied = false;
+  float temperature = 1;
+  bool log_counts = false;
+  bool stated_only = false;
+  bool recommends = false;  ///< It was trained on data that is its own labels.
   Encoding encoding{};
   std::map<std::string, std::string> metadata{};
 
@@ -63,7 +73,8 @@ struct Network {
   Schema schema() const {
     return {features, task, classes, label_columns, std::make_shared<Encoding>(encoding), metadata};
   }
-  InputSpec input() const { return {schema(), loss, normalize_rows}; }
+  InputSpec input() const { return {schema(), loss, normalize_rows, log_counts, stated_only}; }
+  Objective objective() const;
   bool has_classes() const { return task == Task::kBinary || task == Task::kMulticlass; }
   int layers() const { return static_cast<int>(hidden.size()) + 1; }
   Index outputs() const;
@@ -73,6 +84,10 @@ struct Network {
 
   /// Whether feature j and output j stand for one item, as excluding what was seen needs.
   bool has_items_in_and_out() const;
+
+  /// Whether a ranking leaves a row's own items out, given what was asked for. Throws an InputError
+  /// if that cannot be done.
+  bool excludes_seen(bool exclude_seen = false, bool include_seen = false) const;
 
   /// The outputs of all layers, for one row.
   Index units() const;
@@ -86,9 +101,6 @@ struct Network {
   /// Throws an InputError unless this describes a network that can be built.
   void validate() const;
 };
-
-/// Throws an InputError unless feature j and output j stand for one item, as --exclude-seen needs.
-void require_items_in_and_out(const Network& network);
 
 Loss default_loss(Task task);
 

@@ -16,9 +16,10 @@
 
 namespace sparsetrain {
 
-// The metadata keys that tell the two apart.
+// The metadata keys that tell the two apart, and both from an index.
 inline constexpr const char* kModelKey = "sparsetrain";
 inline constexpr const char* kCheckpointKey = "sparsetrain_checkpoint";
+inline constexpr const char* kIndexKey = "sparsetrain_index";
 
 /// A checkpoint's last tensor: the text of the checksum of all the others.
 inline constexpr const char* kTensorsChecksum = "tensors_checksum";

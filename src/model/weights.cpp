@@ -100,13 +100,17 @@ void InitialWeights::read_share(const Tensor& tensor, Ownership ownership, Index
     std::copy_n(output_bias_.values.begin() + first_slot, values.size(), values.begin());
     return;
   }
-  if (!tensor.is_matrix()) {
+  // A vector of zeros has no direction, so all of a tied model's are drawn: its bias too.
+  if (!tensor.is_matrix() && !tensor.tied) {
     const bool scales = tensor.role == Role::kGamma || tensor.role == Role::kMovingVariance;
     std::fill(values.begin(), values.end(), scales ? 1.0F : 0.0F);
     return;
   }
-  const bool is_auto = initializer_ == Initializer::kAuto;
-  const Initializer initializer = is_auto ? Initializer::kHeNormal : initializer_;
+  const bool is_auto = initializer_ == Initializer::kAuto && !tensor.tied;
+  const Initializer initializer = is_auto ? Initializer::kHeNormal
+                                  : initializer_ == Initializer::kAuto || !tensor.is_matrix()
+                                      ? Initializer::kNormal
+                                      : initializer_;
   // He's variance suits a row that has all its features. With few of them it makes outputs large.
   constexpr Index kFewestInputs = 1024;
   const Index inputs =
@@ -115,7 +119,8 @@ void InitialWeights::read_share(const Tensor& tensor, Ownership ownership, Index
     return is_auto && tensor.is_table() &&
            (output_bias_.layer == 0 || (!trained_features_.empty() && !trained_features_[feature]));
   };
-  const std::uint64_t layer_key = subkey(stream_key(seed_, Stream::kInitial), tensor.layer);
+  const std::uint64_t layer_key =
+      subkey(stream_key(seed_, Stream::kInitial), tensor.is_matrix() ? tensor.layer : 1);
   for (Index row = 0; row < std::ssize(values) / tensor.width; ++row) {
     const Index id = ownership.id(first_slot + row);
     const std::span<float> weights = values.subspan(row * tensor.width, tensor.width);

@@ -107,6 +107,11 @@ void add_network(OptionBuilder& add) {
              "Bring features and targets that are far from unit scale near it, inside the model");
   add.choice("--initializer", &O::initializer, kInitializerNames, "Of the weight matrices",
              kInitializerAliases);
+  add.toggle("--tied", &O::tied,
+             "A recommender with one vector an item (default: where the labels are the data)");
+  add.real("--temperature", &O::temperature, kAny, "Divides a tied model's cosines (default: 0.1)");
+  add.toggle("--log-counts", &O::log_counts,
+             "Take log2(1 + x) of a recommender's values (default: if they have a heavy tail)");
   add.file("--init", &O::init, "Start from this model, checkpoint or bare weights").scope(kNobody);
   add.real("--shrink", &O::shrink, {"from 0 to 1", [](double x) { return x >= 0 && x <= 1; }},
            "Share by which --init's weights move back to fresh ones (default: 0, unless the data "
@@ -140,6 +145,10 @@ void add_objective(OptionBuilder& add) {
             "Train on a batch's labels and this many drawn outputs; 0 for all");
   add.real("--negative-rate", &O::negative_rate, kFactor,
            "Share of the negative rows that the data keeps");
+  add.count("--negatives", &O::negatives, 1, "Items that a tied model draws for each step");
+  add.toggle(
+      "--stated-only", &O::stated_only,
+      "Regress on the labels that are stated, as ratings are (default: for a log, or own labels)");
 }
 
 void add_optimizer(OptionBuilder& add) {
@@ -223,17 +232,21 @@ void add_run(OptionBuilder& add) {
   add.choice("--split", &O::split, kSplitNames,
              "What to hold out; auto goes by the labels and by --time and --group")
       .scope(kNobody);
+  add.count("--validation-users", &O::validation_users, 0,
+            "About how many histories to validate on; 0 for all (default: a tenth, 200 to 2,000)")
+      .scope(kNobody);
   add.count("--validate-every", &O::validate_every, 1,
             "Steps between validations (default: at each epoch's end)");
   add.custom(
          "--metrics", "A,B",
          "accuracy, auc, pr_auc, f1, log_loss, calibration, gauc, rmse, mae, r2, precision@K, "
-         "recall@K, ndcg@K (default: by task)",
+         "recall@K, ndcg@K, hit_rate@K, mrr@K, coverage@K (default: by task)",
          [](AllOptions& all, const std::string& text) { all.fit.metrics = items_of(text); },
          [](const AllOptions& all) { return joined(all.fit.metrics); })
       .scope(kRanks);
   add.toggle("--exclude-seen", &O::exclude_seen,
-             "Leave the items among a row's features out of its ranking");
+             "Leave the items among a row's features out of its ranking, as a recommender does");
+  add.toggle("--include-seen", &O::include_seen, "Let a recommender rank a user's own items too");
   add.count("--patience", &O::patience, 0,
             "Stop after this many validations with no gain (default: 3 or more, by their spacing)")
       .scope(kRanks);

@@ -143,7 +143,9 @@ Trace::Trace(const Network& of, const Tensors& with, const Examples& examples,
       shares(targets),
       layers(network.layers()),
       gradients{parameters.shapes, std::vector<Matrix>(parameters.shapes.size())} {
-  const Index averaged = inputs.rows * (network.task == Task::kRegression ? targets.cols() : 1);
+  const Index averaged =
+      inputs.rows *
+      (network.task == Task::kRegression && !network.stated_only ? targets.cols() : 1);
   for (Index i = 0; i < inputs.rows; ++i) {
     const double scale = examples.row_scales.empty() ? 1 : examples.row_scales[rows[i]];
     visit_row(*examples.features, rows, i, [&](Index column, double value) {
@@ -155,6 +157,7 @@ Trace::Trace(const Network& of, const Tensors& with, const Examples& examples,
     const double weight = examples.weights.empty() ? 1 : examples.weights[rows[i]];
     shares.row(i).fill(weight / static_cast<double>(averaged));
   }
+  if (network.stated_only) shares = (targets == 0).select(0, shares);
   const auto choices = static_cast<double>(network.loss == Loss::kSigmoid ? 2 : targets.cols());
   smoothed_targets = mapped(targets, [&](double target) {
     return target * (1 - conditions.smoothing) + conditions.smoothing / choices;

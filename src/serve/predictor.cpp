@@ -7,7 +7,7 @@ namespace sparsetrain {
 struct Workspace::State : serve::Scratch {};
 
 Workspace::Workspace() noexcept = default;
-Workspace::Workspace(const Predictor& predictor) { predictor.state_->reserve(state()); }
+Workspace::Workspace(const Predictor& predictor) { predictor.state().reserve(state()); }
 Workspace::~Workspace() = default;
 Workspace::Workspace(Workspace&&) noexcept = default;
 Workspace& Workspace::operator=(Workspace&&) noexcept = default;
@@ -29,6 +29,8 @@ const Schema& Predictor::schema() const noexcept { return state_->schema(); }
 Index Predictor::features() const noexcept { return schema().features; }
 Index Predictor::outputs() const noexcept { return state_->outputs(); }
 Index Predictor::embedding_size() const noexcept { return state_->embedding_size(); }
+Index Predictor::vector_size() const noexcept { return state_->vector_size(); }
+bool Predictor::has_index() const noexcept { return state_->index() != nullptr; }
 bool Predictor::ranks_its_features() const noexcept { return state_->ranks_its_features(); }
 
 std::string_view Predictor::output_name(Index output) const { return state_->output_name(output); }
@@ -42,8 +44,7 @@ Index Predictor::fields() const noexcept { return state_->fields().count(); }
 std::string_view Predictor::field_name(Index field) const { return state_->fields().name(field); }
 
 SparseRow Predictor::encode(std::span<const Field> fields, Workspace& workspace) const {
-  const auto at = [](const void* first, Index i) { return static_cast<const Field*>(first)[i]; };
-  return state_->encode({fields.data(), std::ssize(fields), at}, workspace.state());
+  return state_->encode(serve::FieldReader::Fields::of(fields), workspace.state());
 }
 
 std::span<float> Predictor::scores(const SparseRow& row, std::span<float> scores,
@@ -61,6 +62,29 @@ std::span<float> Predictor::scores_of(const SparseRow& row,
 std::span<Scored> Predictor::top_k(const SparseRow& row, std::span<Scored> best,
                                    Workspace& workspace, const TopKOptions& options) const {
   return state_->top_k({row}, best, workspace.state(), options);
+}
+
+std::span<float> Predictor::score_candidates(std::span<const Field> context,
+                                             std::span<const Field> candidates, Index count,
+                                             std::span<float> scores, Workspace& workspace,
+                                             const ScoreOptions& options) const {
+  using Fields = serve::FieldReader::Fields;
+  return state_->score_candidates(Fields::of(context), Fields::of(candidates), count, scores,
+                                  workspace.state(), options);
+}
+
+std::span<Scored> Predictor::similar(Index item, std::span<Scored> best, Workspace& workspace,
+                                     const TopKOptions& options) const {
+  return state_->similar(item, best, workspace.state(), options);
+}
+
+std::span<float> Predictor::user_vector(const SparseRow& row, std::span<float> vector,
+                                        Workspace& workspace) const {
+  return state_->user_vector({row}, vector, workspace.state());
+}
+
+std::span<float> Predictor::item_vector(Index item, std::span<float> vector) const {
+  return state_->item_vector(item, vector);
 }
 
 std::span<float> Predictor::embed(const SparseRow& row, std::span<float> embedding,

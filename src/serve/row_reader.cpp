@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/errors.hpp"
+#include "encoding/event_weights.hpp"
 #include "encoding/id_list.hpp"
 
 namespace sparsetrain::serve {
@@ -36,7 +37,8 @@ Entry* sum_repeats(Entry* begin, Entry* end, bool keeps_zeros) {
 RowReader::RowReader(const Network& network)
     : features_(network.features),
       encoding_(network.encoding),
-      normalizes_(network.normalize_rows) {}
+      normalizes_(network.normalize_rows),
+      log_counts_(network.log_counts) {}
 
 inline std::int32_t RowReader::column_of(std::int32_t column) const {
   if (column < 0 || column >= features_) {
@@ -61,9 +63,24 @@ std::int32_t RowReader::column_of(const char* id) const {
   return column_of(std::string_view(id));
 }
 
+std::optional<double> RowReader::latest_time(std::span<const double> times,
+                                             std::size_t features) const {
+  if (times.empty() || encoding_.log.half_life == 0) return {};
+  if (times.size() != features) {
+    refuse("The row has {} times for {} features. Give one for each, or none.", times.size(),
+           features);
+  }
+  if (!std::ranges::all_of(times, [](double time) { return std::isfinite(time); }))
+    refuse("One of the row's times is not finite.");
+  return std::ranges::max(times);
+}
+
 template <class Key>
-RowEntries RowReader::read(std::span<const Key> keys, std::span<const float> values, bool merged,
+RowEntries RowReader::read(std::span<const Key> keys, const SparseRow& row, bool merged,
                            Entry* room) const {
+  const std::span<const float> values = row.values;
+  const LogEncoding& log = encoding_.log;
+  const std::optional<double> latest = latest_time(row.times, keys.size());
   if (!values.empty() && values.size() != keys.size()) {
     refuse("The row has {} values for {} features. Give one for each, or none.", values.size(),
            keys.size());
@@ -71,7 +88,7 @@ RowEntries RowReader::read(std::span<const Key> keys, std::span<const float> val
   const Entry* const full = room + this->room();
   Entry* end = room;
   Index ignored = 0;
-  const bool positive_only = encoding_.log.positive_only;
+  const bool positive_only = log.positive_only;
   for (std::size_t i = 0; i < keys.size(); ++i) {
     const float value = values.empty() ? 1 : values[i];
     if (!std::isfinite(value))
@@ -82,27 +99,50 @@ RowEntries RowReader::read(std::span<const Key> keys, std::span<const float> val
       continue;
     }
     if (end == full) end = sum_repeats(room, end, positive_only);
-    *end++ = {column, value};
+    const float decay = latest ? decay_after(*latest - row.times[i], log.half_life) : 1;
+    *end++ = {column, (log.is_binary ? 1 : value) * decay};
   }
-  if (merged || normalizes_ || positive_only || encoding_.log.is_binary)
+  if (merged || normalizes_ || positive_only || log.is_binary || log_counts_)
     end = sum_repeats(room, end, positive_only);
-  for (Entry* entry = room; positive_only && entry != end; ++entry)
-    entry->value = std::max(entry->value, 0.0F);
-  for (Entry* entry = room; encoding_.log.is_binary && entry != end; ++entry) entry->value = 1;
+  for (Entry* entry = room; (positive_only || log.is_binary || log_counts_) && entry != end;
+       ++entry) {
+    if (positive_only) entry->value = std::max(entry->value, 0.0F);
+    if (log.is_binary) entry->value = std::min(entry->value, 1.0F);
+    if (log_counts_) entry->value = log_count(entry->value);
+  }
   if (normalizes_) scale_to_length_one({room, end});
   return {{room, end}, ignored};
 }
 
+std::span<const Entry> RowReader::join(std::span<const Entry> shared, std::span<const Entry> own,
+                                       Entry* room) const {
+  Entry* end = room + own.size();
+  for (const Entry entry : shared) {
+    if (end == room + this->room()) end = sum_repeats(room, end);
+    *end++ = entry;
+  }
+  const std::span entries(room, sum_repeats(room, end));
+  for (Entry& entry : entries.first(log_counts_ ? entries.size() : 0))
+    entry.value = log_count(entry.value);
+  if (normalizes_) scale_to_length_one(entries);
+  return entries;
+}
+
 RowEntries RowReader::read(const AnyRow& row, bool merged, Entry* room) const {
+  if (row.encoded) {
+    const std::span<Entry> entries(room, std::ranges::copy(*row.encoded, room).out);
+    if (normalizes_) scale_to_length_one(entries);
+    return {entries};
+  }
   const std::array given{!row.columns.empty(), !row.ids.empty(), !row.numeric_ids.empty(),
                          !row.terminated_ids.empty()};
   if (std::ranges::count(given, true) > 1) {
     refuse("The row has more than one of columns, ids and numeric_ids. Give one.");
   }
-  if (!row.ids.empty()) return read(row.ids, row.values, merged, room);
-  if (!row.numeric_ids.empty()) return read(row.numeric_ids, row.values, merged, room);
-  if (!row.terminated_ids.empty()) return read(row.terminated_ids, row.values, merged, room);
-  return read(row.columns, row.values, merged, room);
+  if (!row.ids.empty()) return read(row.ids, row, merged, room);
+  if (!row.numeric_ids.empty()) return read(row.numeric_ids, row, merged, room);
+  if (!row.terminated_ids.empty()) return read(row.terminated_ids, row, merged, room);
+  return read(row.columns, row, merged, room);
 }
 
 }  // namespace sparsetrain::serve

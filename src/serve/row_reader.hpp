@@ -13,6 +13,7 @@ namespace sparsetrain::serve {
 /// A row from C++ or from C.
 struct AnyRow : SparseRow {
   std::span<const char* const> terminated_ids{};
+  std::optional<std::span<const Entry>> encoded{};  ///< in place of all else: as a data set has it
 };
 
 struct RowEntries {
@@ -35,10 +36,16 @@ class RowReader {
   /// InputError.
   RowEntries read(const AnyRow& row, bool merged, Entry* room) const;
 
+  /// Adds the `shared` part of a table's row to the `own` part, which starts `room`. Both ascend.
+  std::span<const Entry> join(std::span<const Entry> shared, std::span<const Entry> own,
+                              Entry* room) const;
+
  private:
   template <class Key>
-  RowEntries read(std::span<const Key> keys, std::span<const float> values, bool merged,
-                  Entry* room) const;
+  RowEntries read(std::span<const Key> keys, const SparseRow& row, bool merged, Entry* room) const;
+
+  /// Of the row's times, if they count.
+  std::optional<double> latest_time(std::span<const double> times, std::size_t features) const;
 
   // Each gives IdList::kUnknown for an id that the model lacks.
   std::int32_t column_of(std::int32_t column) const;
@@ -49,6 +56,7 @@ class RowReader {
   Index features_;
   Encoding encoding_;
   bool normalizes_;
+  bool log_counts_;
 };
 
 }  // namespace sparsetrain::serve

@@ -34,7 +34,9 @@ ServedWeights::ServedWeights(const TensorFile& file, const ModelRecord& record,
   for (const Tensor& tensor : tensors) file.check_shape(tensor, tensor.name());
   const bool verify = options.verify.value_or(!options.map);
   if (options.map) {
-    mapping_ = file.input().map(verify ? Range{} : place_in_file(file, tensors.front()));
+    mapping_ = file.input().map(verify || (network.tied && !options.index)
+                                    ? Range{}
+                                    : place_in_file(file, tensors.front()));
   } else {
     require_memory(sizeof(float) * network.parameters(), file.name() + ": its network",
                    "Map the file, or use a machine with more memory.");

@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.hpp"
 #include "kernels/math/row_table.hpp"
+#include "kernels/math/tied_batch.hpp"
 #include "sparse/sparse_matrix.hpp"
 
 namespace sparsetrain {
@@ -33,6 +34,9 @@ struct Rows {
   const SparseMatrix* seen =
       nullptr;  ///< the items that each row has met, where those are not just its features
 
+  /// The values of each row's labels for which the model has no output. Null for none.
+  const SparseMatrix* missed = nullptr;
+
   const SparseMatrix* seen_items() const { return seen != nullptr ? seen : examples.features; }
 
   Index count() const { return std::ssize(order); }
@@ -56,11 +60,20 @@ struct Batches {
   Index known_most_nonzeros = 0;
   std::optional<Index> known_most_targets{};  ///< the same of the targets
 
+  TiedLayout tied{};  ///< of TiedBatches, in host memory
+
   Index count() const { return divide_up(std::ssize(order), batch_size); }
 
   Batches part(Range batches) const {
     const Index first = batches.begin * batch_size;
     const Index end = std::min(batches.end * batch_size, std::ssize(order));
+    TiedLayout links = tied;
+    if (tied.users > 0) {
+      links.all_users =
+          std::min(batches.end * tied.users, tied.all_users) - batches.begin * tied.users;
+      links.link_starts += batches.begin * tied.users;
+      links.links += *links.link_starts - *tied.link_starts;
+    }
     return {
         examples,
         order.subspan(first, end - first),
@@ -68,7 +81,8 @@ struct Batches {
         candidates.subspan(batches.begin * candidates_a_batch, batches.size() * candidates_a_batch),
         candidates_a_batch,
         known_most_nonzeros,
-        known_most_targets};
+        known_most_targets,
+        links};
   }
 
   std::span<const std::int32_t> rows(Index batch) const {

@@ -43,6 +43,19 @@ SparseMatrix either_of(const SparseMatrix& first, const SparseMatrix& second) {
   return both;
 }
 
+void state_zeros(SparseMatrix& ratings, const SparseMatrix& passed) {
+  SparseMatrix all = either_of(ratings, passed);
+  std::ranges::fill(all.values, std::numeric_limits<float>::min());
+  for (Index row = 0; row < all.rows; ++row) {
+    Index place = all.offsets[row];
+    for (Index k = ratings.offsets[row]; k < ratings.offsets[row + 1]; ++k) {
+      while (all.indices[place] != ratings.indices[k]) ++place;
+      all.values[place] = ratings.values[k];
+    }
+  }
+  ratings = std::move(all);
+}
+
 Index drop_negatives(SparseMatrix& matrix) {
   const Index before = matrix.nonzeros();
   for (float& value : matrix.values) value = std::max(value, 0.0F);

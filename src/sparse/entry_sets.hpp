@@ -15,6 +15,10 @@ SparseMatrix without(const SparseMatrix& matrix, const SparseMatrix& mask);
 /// Has an entry wherever either has one.
 SparseMatrix either_of(const SparseMatrix& first, const SparseMatrix& second);
 
+/// Gives `ratings` an entry wherever `passed` has one. A sparse matrix cannot hold a rating of 0,
+/// so the least normal float stands for it.
+void state_zeros(SparseMatrix& ratings, const SparseMatrix& passed);
+
 /// Returns how many entries it removed.
 Index drop_negatives(SparseMatrix& matrix);
 

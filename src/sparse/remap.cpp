@@ -12,20 +12,29 @@ namespace sparsetrain {
 Dropped move_columns(std::string_view file, SparseMatrix& matrix, Index columns,
                      const ColumnMap& map) {
   std::vector<std::int32_t> lost;
+  std::vector<std::int32_t> lost_rows;
+  std::vector<float> lost_values;
+  std::int32_t row = 0;
   for (Index k = 0; k < matrix.nonzeros(); ++k) {
     const Index place = map(matrix.indices[k]);
     const bool fits = place >= 0 && place < columns;
     if (!fits) {
       lost.push_back(matrix.indices[k]);
-      matrix.values[k] = 0;
+      while (matrix.offsets[row + 1] <= k) ++row;
+      lost_rows.push_back(row);
+      lost_values.push_back(std::exchange(matrix.values[k], 0));
     }
     matrix.indices[k] = fits ? static_cast<std::int32_t>(place) : 0;
   }
   const Index kept = matrix.nonzeros() - std::ssize(lost);
+  std::shared_ptr<const SparseMatrix> entries;
+  if (!lost.empty())
+    entries = std::make_shared<SparseMatrix>(
+        group_by_row(matrix.rows, matrix.columns, lost_rows, lost, lost_values));
   matrix.columns = columns;
   finish_matrix(file, matrix);
   std::ranges::sort(lost);
-  return {{lost.begin(), std::unique(lost.begin(), lost.end())}, std::ssize(lost), kept};
+  return {{lost.begin(), std::unique(lost.begin(), lost.end())}, std::ssize(lost), kept, entries};
 }
 
 std::shared_ptr<const SparseMatrix> with_moved_columns(std::string_view file,
@@ -57,6 +66,13 @@ SparseMatrix take_rows(const SparseMatrix& matrix, std::span<const std::int32_t>
 SparseMatrix copy_of(const SparseMatrix& matrix) {
   return {matrix.rows, matrix.columns, matrix.offsets.copy(), matrix.indices.copy(),
           matrix.values.copy()};
+}
+
+std::shared_ptr<const SparseMatrix> with_values(const std::shared_ptr<const SparseMatrix>& matrix,
+                                                Array<float> values) {
+  return {new SparseMatrix{matrix->rows, matrix->columns, Array<Index>::borrowed(matrix->offsets),
+                           Array<std::int32_t>::borrowed(matrix->indices), std::move(values)},
+          [matrix](const SparseMatrix* made) { delete made; }};
 }
 
 Array<float> unit_scales(const SparseMatrix& matrix) {

@@ -20,6 +20,7 @@ struct Dropped {
   std::vector<std::int32_t> columns{};  ///< those that had entries, in ascending order
   Index entries = 0;
   Index kept_entries = 0;
+  std::shared_ptr<const SparseMatrix> matrix{};  ///< those entries as they were; null for none
 };
 
 /// Entries that meet are summed. `file` is for messages.
@@ -36,6 +37,10 @@ std::shared_ptr<const SparseMatrix> with_moved_columns(std::string_view file,
 SparseMatrix take_rows(const SparseMatrix& matrix, std::span<const std::int32_t> rows);
 
 SparseMatrix copy_of(const SparseMatrix& matrix);
+
+/// It shares all but the values with `matrix`.
+std::shared_ptr<const SparseMatrix> with_values(const std::shared_ptr<const SparseMatrix>& matrix,
+                                                Array<float> values);
 
 /// What brings each row to length 1.
 Array<float> unit_scales(const SparseMatrix& matrix);

@@ -6,9 +6,11 @@
 #include <random>
 #include <ranges>
 
+#include "dataset/history_splits.hpp"
 #include "dataset/splits.hpp"
 #include "dataset/targets.hpp"
 #include "sparse/batches.hpp"
+#include "sparse/entry_sets.hpp"
 #include "sparse/reorder.hpp"
 #include "sparse/row_order.hpp"
 #include "tests/support/problem.hpp"
@@ -113,24 +115,30 @@ std::map<std::int32_t, float> row_entries(const SparseMatrix& matrix, Index row)
   return entries;
 }
 
+std::pair<Chunk, Chunk> split_sides(const SparseMatrix& features, const SparseMatrix& labels,
+                                    const HistorySplit& split) {
+  const EncodedData data(
+      testing::dataset_of(features, &labels),
+      {{features.columns, Task::kMultilabel, {}, labels.columns}, Loss::kMultinomial}, true);
+  return sides_of(split_histories(*data.rows(), data, split));
+}
+
 TEST(HistorySplit, PartsEachRowsLabelsAndHidesTheHeldOutFromTheFeatures) {
   const SparseMatrix features = ragged_rows(120, 20, 1);
   const SparseMatrix labels = ragged_rows(120, 20, 2);
-  for (const double fraction : {0.3, 0.99}) {
-    const auto [training, validation] =
-        sides_of(split_histories(*all_of(features, &labels), fraction, 0, false));
+  for (const HistorySplit& split : {HistorySplit{0.3}, {0.99}, {.fraction = 0.3, .seed = 0}}) {
+    const auto [training, validation] = split_sides(features, labels, split);
     const SparseMatrix& held_out = *validation.targets;
+    const auto all = static_cast<double>(labels.nonzeros());
+    EXPECT_NEAR(held_out.nonzeros(), split.fraction * all, 0.05 * all);
     for (Index row = 0; row < labels.rows; ++row) {
       auto kept = row_entries(labels, row);
       auto shown = row_entries(features, row);
-      const Index length = std::ssize(kept);
       for (const auto& [item, value] : row_entries(held_out, row)) {
         EXPECT_EQ(kept.at(item), value);
         kept.erase(item);
         shown.erase(item);
       }
-      EXPECT_NEAR(held_out.row(row).size(), fraction * static_cast<double>(length), 1);
-      EXPECT_EQ(kept.empty(), length == 0);
       EXPECT_EQ(row_entries(*training.targets, row), kept);
       EXPECT_EQ(row_entries(*training.features, row), shown);
       shown.merge(kept);
@@ -139,17 +147,18 @@ TEST(HistorySplit, PartsEachRowsLabelsAndHidesTheHeldOutFromTheFeatures) {
   }
 }
 
-TEST(HistorySplit, HoldsOutEachPlaceInARowAsOften) {
-  const SparseMatrix labels = ragged_rows(4, 20, 1);
-  std::map<std::int32_t, int> counts;
-  for (std::uint64_t seed = 0; seed < 3000; ++seed) {
-    const auto [training, validation] =
-        sides_of(split_histories(*all_of(labels, &labels), 0.2, seed, false));
-    ASSERT_EQ(training.features, training.targets);
-    for (const std::int32_t item : validation.targets->columns_of(3)) ++counts[item];
+// Otherwise a model that is retrained every day would be validated on what it has learnt.
+TEST(HistorySplit, KeepsEachPairOnItsSideAsTheDataGrows) {
+  const SparseMatrix earlier = ragged_rows(120, 20, 1);
+  const SparseMatrix later = either_of(earlier, ragged_rows(120, 20, 2));
+  const Chunk first = split_sides(earlier, earlier, {0.3, 0.5}).second;
+  const Chunk second = split_sides(later, later, {0.3, 0.5}).second;
+  EXPECT_NEAR(first.order->size(), 40, 15);
+  for (Index row = 0; row < earlier.rows; ++row) {
+    for (const std::int32_t item : earlier.columns_of(row))
+      EXPECT_EQ(row_entries(*first.targets, row).count(item),
+                row_entries(*second.targets, row).count(item));
   }
-  EXPECT_EQ(counts.size(), 3U);
-  for (const auto& [item, count] : counts) EXPECT_NEAR(count, 600, 90);
 }
 
 TEST(Targets, SparseLabelsAreNotCopied) {

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "backend/cpu/cpu_devices.hpp"
+#include "tests/support/float64_tied.hpp"
 #include "tests/support/job.hpp"
 #include "tests/support/targets.hpp"
 #include "tests/support/weights.hpp"
@@ -91,6 +92,23 @@ Table idle_rows() {
   };
 }
 
+Table recommenders() {
+  return {
+      {"tied, Adam on touched rows, varying rates",
+       {{.hidden = {19}, .input_dropout = 0.5F, .weighted = true, .scaled = true, .tied = true},
+        {.lr = 1e-2, .epsilon = 1e-4, .first_layer = kTouched}, {.negatives = 17}, kFp32, wavering(1e-2)}},
+      {"tied, all items as negatives, dense SGD, L2, clipping",
+       {{.hidden = {5}, .input_dropout = 0.4F, .tied = true},
+        {.lr = 0.1, .first_layer = kDense, .kind = kSgd, .momentum = 0.8, .clip_norm = 1}, {.l2 = 1e-2}}},
+      {"tied, Adagrad, weight decay, clipping of touched rows",
+       {{.most_nonzeros = 150, .hidden = {33}, .input_dropout = 0.8F, .tied = true},
+        {.lr = 0.1, .first_layer = kTouched, .kind = kAdagrad, .weight_decay = 0.1, .clip_norm = 1}, {.negatives = 5}}},
+      {"MSE of stated ratings",
+       {{.classes = 21, .loss = Loss::kMse, .weighted = true, .stated_only = true},
+        {.lr = 1e-2, .first_layer = kTouched}}},
+  };
+}
+
 // Adam's usual epsilon would magnify the rounding of the smallest gradients.
 Table precisions() {
   return {
@@ -117,6 +135,7 @@ const Table& feature_table() {
   static const Table table = [] {
     Table all = layers_and_losses();
     all.merge(idle_rows());
+    all.merge(recommenders());
     all.merge(precisions());
     for (auto& [name, job] : all) {
       job.sizes.rows = 84;
@@ -176,7 +195,8 @@ TEST_P(Features, AStoppedPassGoesOnFromItsState) {
   for (const char* name :
        {"SiLU, batch norm, a smoothed binary task with few of its negatives",
         "sigmoid units, smoothed labels, Nadam", "SGD with momentum and varying rates",
-        "sampled softmax, AdamW", "fp16 that overflows, idle rows, weight decay"}) {
+        "tied, Adam on touched rows, varying rates", "sampled softmax, AdamW",
+        "fp16 that overflows, idle rows, weight decay"}) {
     SCOPED_TRACE(name);
     Job job = feature_table().at(name);
     job.batch_size = 5;
@@ -187,6 +207,46 @@ TEST_P(Features, AStoppedPassGoesOnFromItsState) {
     EXPECT_TRUE(have_same_weights(run_engine(job, on(2, sharded), on(2, sharded)), whole));
     expect_close(job, run_engine(job, {cpu::make_devices(1, 1)}, on(3, !sharded)), whole,
                  tolerance_of(job));
+  }
+}
+
+// One step of SGD at rate 1 subtracts the gradient itself.
+TEST_P(Features, ATiedModelsGradientsMatchFiniteDifferences) {
+  Job job{{.rows = 11,
+           .features = 14,
+           .hidden = {6},
+           .input_dropout = 0.5F,
+           .weighted = true,
+           .tied = true},
+          {.lr = 1, .kind = kSgd},
+          {.negatives = 5}};
+  job.batch_size = job.sizes.rows;
+  const Problem problem = job.problem();
+  const EpochBatches batch(job, problem, 0);
+  reference::Tensors start = reference::read_tensors(problem.network, uneven_weights());
+  std::vector<std::vector<double>> expected;
+  for (reference::Matrix& tensor : start.values) {
+    expected.emplace_back();
+    for (Index k = 0; k < tensor.size(); ++k) {
+      const double weight = tensor(k);
+      const auto loss_at = [&](double value) {
+        tensor(k) = value;
+        return run_tied_batch(problem.network, start, batch.get()).loss;
+      };
+      expected.back().push_back(weight - (loss_at(weight + 1e-6) - loss_at(weight - 1e-6)) / 2e-6);
+      tensor(k) = weight;
+    }
+    EXPECT_GT(distance_between(expected.back(), {tensor.data(), tensor.data() + tensor.size()}),
+              0.1);
+  }
+  for (const int replicas : {1, 3, 4}) {
+    for (const auto& [path, sharded] :
+         {std::pair(kDense, false), {kTouched, false}, {kTouched, true}}) {
+      job.optimizer.first_layer = path;
+      const Outcome actual = run_engine(job, on(replicas, sharded && replicas > 1));
+      for (std::size_t i = 0; i < expected.size(); ++i)
+        EXPECT_LT(distance_between(actual.tensors[i], expected[i]), 1e-4) << replicas << sharded;
+    }
   }
 }
 

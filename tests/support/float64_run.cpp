@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "reference/reference.hpp"
+#include "tests/support/float64_tied.hpp"
 #include "tests/support/job.hpp"
 #include "tests/support/weights.hpp"
 
@@ -94,7 +95,7 @@ class Float64Run {
   explicit Float64Run(const Job& job)
       : job_(job),
         problem_(job.problem()),
-        last_(problem_.network.layers() - 1),
+        last_(job.sizes.tied ? 0 : problem_.network.layers() - 1),
         parameters_(reference::read_tensors(problem_.network, uneven_weights())) {
     if (job.precision == Precision::kFp16) counters_.loss_scale = 0x1p15F;
     for (Matrix& values : parameters_.values) {
@@ -112,8 +113,12 @@ class Float64Run {
         outcome.all_stats.back() += step(batches.get().part({i, i + 1}));
       }
     }
-    const reference::Trace scored = reference::run_batch(
-        problem_.network, parameters_, problem_.examples(), problem_.order, conditions(false));
+    std::optional<UntiedTwin> twin;
+    if (job_.sizes.tied) twin.emplace(problem_.network, parameters_);
+    const reference::Trace scored =
+        twin ? twin->score(problem_.examples(), problem_.order)
+             : reference::run_batch(problem_.network, parameters_, problem_.examples(),
+                                    problem_.order, conditions(false));
     outcome.all_stats.push_back(stats_of(scored));
     outcome.predictions = predictions_of(scored);
     for (const Tensor& tensor : parameters_.shapes) {
@@ -155,9 +160,9 @@ class Float64Run {
     return narrow;
   }
 
-  void take_gradients(const reference::Trace& trace, const std::vector<Entry>& candidates) {
+  void take_gradients(const reference::Tensors& gradients, const std::vector<Entry>& candidates) {
     for (const Tensor& tensor : parameters_.shapes) {
-      const Matrix& found = trace.gradients.values[tensor.position];
+      const Matrix& found = gradients.values[tensor.position];
       const Index width = parameters_.values[tensor.position].cols();
       const bool narrowed = tensor.layer == last_ && !candidates.empty();
       for (Trained& number : trained_[tensor.position]) number.gradient = 0;
@@ -234,14 +239,24 @@ class Float64Run {
     }
   }
 
+  LossStats step_tied(const Batches& batch) {
+    const TiedTrace trace = run_tied_batch(problem_.network, parameters_, batch);
+    take_gradients(trace.gradients, {});
+    const double loss = trace.loss + penalize(trace.inputs.nonzeros, {});
+    update();
+    ++counters_.batches_done;
+    return {.rows = trace.users, .loss = loss * static_cast<double>(trace.users)};
+  }
+
   LossStats step(const Batches& batch) {
+    if (job_.sizes.tied) return step_tied(batch);
     std::vector<Entry> candidates(batch.candidates.begin(), batch.candidates.end());
     std::erase_if(candidates, [](Entry entry) { return entry.index == kNoCandidate.index; });
     const reference::Tensors narrow = narrowed_to(candidates);
     const reference::Trace trace = reference::run_batch(problem_.network, narrow, batch.examples,
                                                         batch.order, conditions(true));
     LossStats stats = stats_of(trace);
-    take_gradients(trace, candidates);
+    take_gradients(trace.gradients, candidates);
     stats.loss += penalize(trace.inputs.nonzeros, candidates) * static_cast<double>(stats.rows);
     move_statistics(trace);
     update();
@@ -266,9 +281,11 @@ LossStats stats_of(const reference::Trace& trace) {
   for (Index row = 0; row < logits.rows(); ++row) {
     if (network.task == Task::kRegression) {
       for (Index k = 0; k < logits.cols(); ++k) {
+        if (network.stated_only && trace.targets(row, k) == 0) continue;
         const double error = logits(row, k) - trace.targets(row, k);
-        stats.squared_error += error * error / static_cast<double>(logits.cols());
-        stats.absolute_error += std::abs(error) / static_cast<double>(logits.cols());
+        const auto cells = static_cast<double>(network.stated_only ? 1 : logits.cols());
+        stats.squared_error += error * error / cells;
+        stats.absolute_error += std::abs(error) / cells;
       }
     } else if (network.loss != Loss::kSigmoid) {
       const Index label = first_largest(trace.targets, row);

@@ -51,7 +51,9 @@ LearningRates wavering(double most) {
 
 EpochBatches::EpochBatches(const Job& job, const Problem& problem, int epoch)
     : plain_(problem.batches(job.batch_size)) {
-  if (job.training().samples_outputs()) {
+  if (job.sizes.tied) {
+    tied_.emplace(plain_, TiedDraws{job.objective.negatives, job.sizes.input_dropout}, epoch);
+  } else if (job.training().samples_outputs()) {
     candidates_.emplace(plain_, job.objective.sampled_softmax, epoch);
   }
 }

@@ -7,6 +7,7 @@
 
 #include "engine/data_parallel_engine.hpp"
 #include "sparse/candidates.hpp"
+#include "sparse/tied_batches.hpp"
 #include "tests/support/problem.hpp"
 
 namespace sparsetrain::reference {
@@ -34,15 +35,18 @@ struct Job {
 /// Rates that rise and fall, up to `most`.
 LearningRates wavering(double most);
 
-/// One epoch's batches, with their candidates if the job samples.
+/// One epoch's batches, with their candidates or negatives if the job samples.
 class EpochBatches {
  public:
   EpochBatches(const Job& job, const Problem& problem, int epoch);
-  const Batches& get() const { return candidates_ ? candidates_->batches() : plain_; }
+  const Batches& get() const {
+    return tied_ ? tied_->batches() : candidates_ ? candidates_->batches() : plain_;
+  }
 
  private:
   Batches plain_;
   std::optional<Candidates> candidates_;
+  std::optional<TiedBatches> tied_;
 };
 
 struct Outcome {

@@ -36,7 +36,16 @@ Network network_of(const Sizes& sizes) {
       .loss = sizes.loss.value_or(sizes.classes == 2 ? Loss::kSigmoid : Loss::kSoftmax),
       .norm = sizes.norm,
       .input_dropout = sizes.input_dropout,
-      .last_layer_transposed = sizes.transposed};
+      .last_layer_transposed = sizes.transposed,
+      .stated_only = sizes.stated_only};
+  if (sizes.tied) {
+    network.task = Task::kMultilabel;
+    network.loss = Loss::kMultinomial;
+    network.label_columns = sizes.features;
+    network.tied = network.normalize_rows = true;
+    network.temperature = 0.3F;
+    return network;
+  }
   if (!sizes.loss || sizes.loss == Loss::kSoftmax) {
     network.task = network.loss == Loss::kSigmoid ? Task::kBinary : Task::kMulticlass;
     for (Index i = 0; i < sizes.classes; ++i) network.classes.push_back(std::to_string(i));
@@ -92,7 +101,8 @@ Problem::Problem(const Sizes& sizes)
     classes[row] = static_cast<std::int32_t>(random() % sizes.classes);
   }
   features = nonzeros.matrix(sizes.rows, sizes.features);
-  targets = targets_of(sizes, network, classes);
+  for (float& value : features.values) value = sizes.tied ? std::abs(value) : value;
+  targets = sizes.tied ? copy_of(features) : targets_of(sizes, network, classes);
   for (Index row = 0; row < sizes.rows; ++row) {
     if (sizes.weighted) weights.push_back(row % 7 == 3 ? 0 : 0.25F + 2 * unit(random));
     if (sizes.scaled) row_scales.push_back(0.25F + unit(random));

@@ -27,6 +27,8 @@ struct Sizes {
   bool weighted = false;  ///< Rows have weights, some of them 0.
   bool scaled = false;    ///< Rows have scales.
   bool transposed = false;
+  bool tied = false;  ///< A row's labels are then its features, which are positive.
+  bool stated_only = false;
 };
 
 /// Seeded random rows, in which low columns are common and high ones rare, and a network for them.

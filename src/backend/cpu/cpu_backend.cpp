@@ -9,6 +9,7 @@
 #include "backend/cpu/prepared_batch.hpp"
 #include "backend/cpu/row_scorer.hpp"
 #include "backend/cpu/shard_work.hpp"
+#include "backend/cpu/tied_head.hpp"
 #include "backend/cpu/work_split.hpp"
 #include "base/flush_denormals.hpp"
 #include "base/thread_pool.hpp"
@@ -97,6 +98,9 @@ class CpuBackend final : public Backend {
     return std::accumulate(sums.begin(), sums.end(), 0.0);
   }
 
+  void scale_vectors(const Vectors& vectors) override { tied_head().scale(vectors); }
+  void clear(std::span<float> values) override { std::ranges::fill(values, 0.0F); }
+
   void begin_pass(const NetworkView& network, const Pass& pass) override {
     network_ = network;
     pass_ = pass;
@@ -178,7 +182,12 @@ class CpuBackend final : public Backend {
       }
     }
     const auto is_loss = [](Op step) { return step.kind == Op::kLoss; };
-    if (pass_.has_targets() && std::any_of(steps.begin(), steps.end(), is_loss)) add_stats();
+    if (pass_.has_targets() && std::any_of(steps.begin(), steps.end(), is_loss)) add_stats(rows());
+  }
+
+  void contrast() override {
+    tied_head().contrast(network_.tied, network_.precision, row_stats_.data());
+    add_stats(network_.tied.step.own.size());
   }
 
   void column_sums(int layer, Direction direction) override {
@@ -360,6 +369,7 @@ class CpuBackend final : public Backend {
   Index rows() const { return batch_->positions().size(); }
   float* scratch(int thread) { return scratch_.data() + thread * kScratchFloats; }
 
+  TiedHead tied_head() { return {kernels_, pool_, scratch_.data()}; }
   ShardWork work() { return {kernels_, network_, pass_.purpose, *batch_, row_stats_.data()}; }
 
   const Entry* candidates() const {
@@ -386,9 +396,9 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void add_stats() {
+  void add_stats(Index count) {
     LossStats stats = stats_;
-    for (Index row = 0; row < rows(); ++row) stats += row_stats_[row];
+    for (Index row = 0; row < count; ++row) stats += row_stats_[row];
     if (!std::isfinite(stats.loss) && stats.diverged_at == LossStats::kNever) {
       stats.diverged_at = network_.state->batches_done;
     }

@@ -69,7 +69,8 @@ void RowScorer::rank(Index i, std::int32_t row) {
   const auto columns =
       excluded != nullptr ? excluded->columns_of(row) : std::span<const std::int32_t>();
   const auto is_excluded = [&](Index column) {
-    return std::ranges::binary_search(columns, column);
+    return (!query().barred.empty() && query().barred[column] != 0) ||
+           std::ranges::binary_search(columns, column);
   };
   const std::span<Entry> best = std::span(best_).subspan(i * query().top_k, query().top_k);
   std::ranges::fill(best.subspan(rank_largest(outputs_of(i), is_excluded, best)),

@@ -34,6 +34,8 @@ void ShardWork::run(Op step, Block block, float* scratch) const {
   switch (step.kind) {
     case Op::kFinishTable:
       return kernels.finish_rows(rows, layer.outputs, sums_of(0));
+    case Op::kScaleUsers:
+      return kernels.scale_vectors(rows, network.tied.users);
     case Op::kForward:
       return kernels.dense_forward(block, network.layers[step.layer - 1].outputs,
                                    dense_of(layer, network.precision), sums_of(step.layer),

@@ -113,10 +113,13 @@ void BatchFeed::lay_out_groups(const BatchGroup& sizes) {
 }
 
 void BatchFeed::start() {
-  // Validation will score on a copy of a whole sampled layer, and perhaps round that.
-  const RowTable& sampled = network_->sampled.weights;
+  // Validation will score on a copy of a whole sampled or tied layer, and perhaps round that.
+  const Layer& last = network_->layers.back();
+  const Index floats = network_->tied.exists()
+                           ? last.weights.rows * last.weights.width
+                           : network_->sampled.weights.rows * network_->sampled.weights.width;
   const Index copies = network_->precision == Precision::kFp32 ? 1 : 2;
-  const Index reserved = bytes_of<float>(copies * sampled.rows * sampled.width);
+  const Index reserved = bytes_of<float>(copies * floats);
   resident_ = may_be_resident_ && resident_data_.take(queue_, *pass_, sharers_, reserved);
   if (!resident_) {
     group_batches_ = std::min(group_batches_, kMostStagedBatches);

@@ -5,6 +5,7 @@
 #include "backend/cuda/module.hpp"
 #include "backend/cuda/row_scorer.hpp"
 #include "backend/cuda/table_passes.hpp"
+#include "backend/cuda/tied_head.hpp"
 
 namespace sparsetrain::cuda {
 namespace {
@@ -21,6 +22,7 @@ class CudaBackend final : public Backend {
         feed_(*queue_, options, sharers),
         table_(*queue_, options.sparse_kernels),
         layers_(*queue_),
+        tied_(*queue_, layers_.blas()),
         scorer_(*queue_) {
     lay_out_in(measure_memory_, [&](Arena& arena) {
       arena.take(measure_parts_, kMostParts);
@@ -97,6 +99,17 @@ class CudaBackend final : public Backend {
     return load(penalty_).penalty;
   }
 
+  void scale_vectors(const Vectors& vectors) override {
+    queue_->bind();
+    const Phase phase("scale vectors");
+    check(cuda::scale_vectors(launch(), vectors));
+  }
+
+  void clear(std::span<float> values) override {
+    queue_->bind();
+    check(cudaMemsetAsync(values.data(), 0, values.size_bytes(), queue_->stream()));
+  }
+
   void begin_pass(const NetworkView& network, const Pass& pass) override {
     queue_->bind();
     const Phase phase("begin pass");
@@ -107,14 +120,22 @@ class CudaBackend final : public Backend {
     feed_.plan(network_, pass_);
     turn_to(0);
     table_.begin_pass(network_, pass_, batch_);
-    layers_.begin_pass(network_, pass_, batch_);
+    trains_tied() ? tied_.begin_pass(network_) : layers_.begin_pass(network_, pass_, batch_);
     scorer_.begin_pass(network_, pass_);
     feed_.start();
   }
 
   void prepare_batch(Index index) override { turn_to(feed_.prepare(index)); }
 
-  void table_forward() override { table_.forward(layers_.after_sums(0)); }
+  void table_forward() override {
+    table_.forward(trains_tied() ? Outputs{.values = network_.layers.front().outputs,
+                                           .rows = batch_.shard_rows,
+                                           .width = network_.table().width,
+                                           .state = network_.state}
+                                 : layers_.after_sums(0));
+  }
+
+  void contrast() override { tied_.contrast(); }
 
   void run_ops(std::span<const Op> steps) override {
     for (const Op step : steps) layers_.run(step);
@@ -191,7 +212,7 @@ class CudaBackend final : public Backend {
   LossStats end_pass() override {
     feed_.end_pass();
     scorer_.end_pass();
-    if (pass_.has_targets()) return layers_.stats();
+    if (pass_.has_targets()) return trains_tied() ? tied_.stats() : layers_.stats();
     queue_->drain();
     return {};
   }
@@ -203,6 +224,7 @@ class CudaBackend final : public Backend {
 
  private:
   Launch launch() const { return queue_->launch(); }
+  bool trains_tied() const { return network_.tied.exists() && pass_.purpose == Purpose::kTrain; }
 
   void turn_to(int side) {
     side_ = side;
@@ -229,6 +251,7 @@ class CudaBackend final : public Backend {
   BatchFeed feed_;
   TablePasses table_;
   LayerStack layers_;
+  TiedHead tied_;
   RowScorer scorer_;
   DeviceBuffer staging_;
   DeviceBuffer measure_memory_;

@@ -10,6 +10,26 @@ Blas::Operand operand_of(const float* values, Index stride, const Rounded& copy)
 
 }  // namespace
 
+Rounded take_rounded(Arena& arena, Index rows, Index width, Precision precision, Precision format) {
+  const Index stride = round_up(width, 8);
+  std::byte* values = nullptr;
+  arena.take(values, rows * stride * (is_16_bit(format) ? 2 : 4));
+  return {values, stride, precision, format};
+}
+
+void clear_stats(const Queue& queue, LossStats* row_stats, Index rows) {
+  if (rows == 0) return;
+  queue.upload(std::as_bytes(std::span<const LossStats>(std::vector<LossStats>(rows))), row_stats);
+}
+
+LossStats total_stats(const Queue& queue, const LossStats* row_stats, Index rows) {
+  std::vector<LossStats> each(rows);
+  rows == 0 ? queue.drain() : queue.download(row_stats, std::as_writable_bytes(std::span(each)));
+  LossStats total;
+  for (const LossStats& stats : each) total += stats;
+  return total;
+}
+
 void LayerStack::begin_pass(const NetworkView& network, const Pass& pass, const Batch& batch) {
   network_ = &network;
   batch_ = &batch;
@@ -23,8 +43,7 @@ void LayerStack::begin_pass(const NetworkView& network, const Pass& pass, const 
     arena.take(candidates_last_steps_, pass.batches.candidates_a_batch);
     if (network.precision != Precision::kFp32) lay_out_copies(arena);
   });
-  queue_.upload(std::as_bytes(std::span<const LossStats>(std::vector<LossStats>(rows()))),
-                row_stats_);
+  clear_stats(queue_, row_stats_, rows());
   if (training()) return list_bias_gradients();
   for (int index = 1; index <= last(); ++index) {
     if (index < last() || !network.sampled.exists()) round_weights(index);
@@ -56,10 +75,7 @@ bool LayerStack::is_finished_by_loss(int index) const {
 
 void LayerStack::lay_out_copies(Arena& arena) {
   const auto take = [&](Index height, Index width) {
-    const Index stride = round_up(width, 8);
-    std::byte* values = nullptr;
-    arena.take(values, height * stride * (is_16_bit(format_) ? 2 : 4));
-    return Rounded{values, stride, network_->precision, format_};
+    return take_rounded(arena, height, width, network_->precision, format_);
   };
   for (int index = 1; index <= last(); ++index) {
     const Layer& layer = layer_at(index);
@@ -137,6 +153,8 @@ void LayerStack::run(Op step) const {
     case Op::kFinishTable:
       if (is_finished_by_loss(0)) return;
       return check(finish_outputs(launch(), layer_at(0).outputs, after_sums(0)));
+    case Op::kScaleUsers:
+      return scale_users();
     case Op::kForward:
       return forward(index);
     case Op::kNormalize:
@@ -148,6 +166,15 @@ void LayerStack::run(Op step) const {
     case Op::kDenormalize:
       return check(denormalize(launch(), norm_of(index), deltas_of(index)));
   }
+}
+
+void LayerStack::scale_users() const {
+  const Vectors& users = network_->tied.users;
+  check(scale_vectors(launch(), users));
+  if (copies_[0].outputs.values == nullptr) return;
+  const RowTable all{
+      .weights = users.values, .rows = users.rows, .width = users.width, .stride = users.width};
+  check(round_rows(launch(), all, copies_[0].outputs));
 }
 
 // The last layer's bias waits for finish_logits(), which saves a launch and a pass over the logits.
@@ -253,14 +280,6 @@ void LayerStack::update_outputs() const {
   const Layer& layer = layer_at(last());
   check(
       cuda::update_outputs(launch(), sampled_rows(), layer.weight_gradients, layer.bias_gradients));
-}
-
-LossStats LayerStack::stats() const {
-  std::vector<LossStats> row_stats(rows());
-  queue_.download(row_stats_, std::as_writable_bytes(std::span(row_stats)));
-  LossStats total;
-  for (const LossStats& stats : row_stats) total += stats;
-  return total;
 }
 
 }  // namespace sparsetrain::cuda

@@ -7,6 +7,13 @@
 
 namespace sparsetrain::cuda {
 
+/// Room for a copy of a matrix.
+Rounded take_rounded(Arena& arena, Index rows, Index width, Precision precision, Precision format);
+
+// Of the tallies that the device keeps for each of a shard's rows.
+void clear_stats(const Queue& queue, LossStats* row_stats, Index rows);
+LossStats total_stats(const Queue& queue, const LossStats* row_stats, Index rows);
+
 /// Takes a shard from the first layer's sums to the loss and back, and gives the dense gradients.
 ///
 /// A layer's weight gradient starts on the queue's branch as soon as its deltas are known, so the
@@ -37,7 +44,9 @@ class LayerStack {
   void update_outputs() const;
 
   /// Waits for the pass.
-  LossStats stats() const;
+  LossStats stats() const { return total_stats(queue_, row_stats_, rows()); }
+
+  const Blas& blas() const { return blas_; }
 
  private:
   /// Rounded operands of a layer's products.
@@ -72,6 +81,7 @@ class LayerStack {
   Normed norm_of(int index) const;
   SampledRows sampled_rows() const;
 
+  void scale_users() const;
   void forward(int index) const;
   void finish_logits() const;
   void backward(int index) const;

@@ -48,6 +48,7 @@ void RowScorer::begin_pass(const NetworkView& network, const Pass& pass) {
       arena.take(rivals_.values, rivals->nonzeros());
       arena.take(half_wins_, width);
     }
+    arena.take(barred_, std::ssize(query().barred));
     lay_out(arena, device_);
   });
   lay_out_in(pinned_memory_, [&](Arena& arena) {
@@ -57,6 +58,7 @@ void RowScorer::begin_pass(const NetworkView& network, const Pass& pass) {
       answer.places = {};
     }
   });
+  if (!query().barred.empty()) queue_.upload(std::as_bytes(query().barred), barred_);
   if (rivals == nullptr) return;
   queue_.upload(std::as_bytes(std::span(rivals->offsets.data(), width + 1)), rivals_.offsets);
   queue_.upload(std::as_bytes(std::span(rivals->values.data(), rivals->nonzeros())),
@@ -96,6 +98,7 @@ void RowScorer::answer(Index batch) {
         upload_lists(*query().excluded, rows, pinned.excluded, device_.excluded, launch.stream);
         check(exclude_listed(launch, scores, device_.excluded));
       }
+      if (!query().barred.empty()) check(exclude_barred(launch, scores, barred_));
       check(rank_rows(launch, scores, static_cast<std::int32_t>(query().top_k), device_.best));
       copy_async(device_.best, places.size() * query().top_k, pinned.best, launch.stream);
     }

@@ -45,6 +45,7 @@ class RowScorer {
   DeviceBuffer device_memory_;
   PinnedBuffer pinned_memory_;
   Arrays device_;
+  std::uint8_t* barred_ = nullptr;
   Csr rivals_{};
   unsigned long long* half_wins_ = nullptr;
   std::array<Answer, 2> answers_;

@@ -10,6 +10,7 @@
 #include "io/tables/log_columns.hpp"
 #include "io/tables/log_reader.hpp"
 #include "io/tables/text_tables.hpp"
+#include "sparse/entry_sets.hpp"
 
 namespace sparsetrain::parsing {
 namespace {
@@ -284,8 +285,10 @@ Labels read_label_table(TableSource& source, const LabelledRows& rows) {
       is_id_heading(table.header[rest[0]]))
     columns = rest;
   if (labels_are_log(table, columns, rows)) {
-    FileContents log = read_log(source, {.known = rows.log, .is_for_model = true});
+    FileContents log = read_log(
+        source, {.columns = {.half_life = "none"}, .known = rows.log, .is_for_model = true});
     if (log.log.encoding.is_binary) std::ranges::fill(log.matrix.values, 1.0F);
+    if (rows.wants_amounts && log.log.zeros > 0) state_zeros(log.matrix, log.passed);
     return matrix_as_labels(table.file, std::move(log));
   }
   if (ends_in_word(table.header[columns[0]], kLabelWords) &&

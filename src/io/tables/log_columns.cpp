@@ -4,6 +4,7 @@
 
 #include "encoding/cells.hpp"
 #include "io/tables/headings.hpp"
+#include "io/tables/log_times.hpp"
 #include "io/tables/records.hpp"
 #include "io/tables/text_tables.hpp"
 #include "io/tag_lists.hpp"
@@ -13,13 +14,6 @@ namespace sparsetrain::parsing {
 namespace {
 
 using Columns = std::vector<Index>;
-
-/// Seconds to nanoseconds since 1970, from 1989 to 2103.
-bool looks_like_unix_time(std::string_view cell) {
-  double time = real_from<double>(cell).value_or(0);
-  for (int unit = 0; unit < 3 && time > 4.2e9; ++unit) time /= 1000;
-  return time >= 6e8 && time <= 4.2e9;
-}
 
 bool holds_times(const TableLayout& layout, Index column) {
   return ends_in_word(layout.header[column], "time timestamp date datetime ts at") ||
@@ -239,6 +233,29 @@ std::optional<Index> find_value(const TableLayout& layout, const ReadOptions& op
   return holds_numbers(layout, others[0]) ? std::optional(others[0]) : std::nullopt;
 }
 
+/// Times are read only where something needs them.
+std::optional<Index> find_time(const TableLayout& layout, const ReadOptions& options,
+                               const LogColumns& log) {
+  const ColumnOptions& given = options.columns;
+  if (!given.time.empty()) return layout.find_one("--time", given.time);
+  const bool decays =
+      given.half_life.empty() ? options.known.half_life > 0 : given.half_life != "none";
+  if (!decays && !given.keeps_times) return {};
+  if (const std::optional<Index> known = layout.find_name(options.known.time)) return known;
+  Columns times = layout.filled_columns();
+  std::erase_if(times, [&](Index column) {
+    return column == log.user || column == log.item || column == log.value ||
+           !holds_times(layout, column);
+  });
+  if (times.size() == 1) return times.front();
+  refuse_file(
+      layout.file, "{} needs the time of each line. Name its column with --time: one of {}.{}",
+      !decays                   ? "--split time"
+      : given.half_life.empty() ? "the model's half-life"
+                                : "--half-life",
+      layout.listed_names(), decays && given.half_life.empty() ? " Or give --half-life none." : "");
+}
+
 std::optional<char> find_separator(const TableLayout& layout, const ColumnOptions& given,
                                    Index item) {
   if (layout.format.starts_with(kListsFormat)) return layout.delimiter;
@@ -252,10 +269,8 @@ std::optional<char> find_separator(const TableLayout& layout, const ColumnOption
 }
 
 void describe_roles(const TableLayout& layout, const ReadOptions& options, LogColumns& log) {
-  const std::string& given_time = options.columns.time;
   for (const Index column : layout.filled_columns()) {
-    const bool is_time = given_time.empty() ? holds_times(layout, column)
-                                            : column == layout.find_one("--time", given_time);
+    const bool is_time = log.time ? column == log.time : holds_times(layout, column);
     const char* role = column == log.user    ? "user"
                        : column == log.item  ? "item"
                        : column == log.value ? "value"
@@ -264,7 +279,7 @@ void describe_roles(const TableLayout& layout, const ReadOptions& options, LogCo
     log.fields.push_back(
         {layout.names[column], role, column == log.item && log.separator ? "lists of them" : ""});
     if (!layout.has_header() && !log.value && column == 2 && role == std::string_view("time") &&
-        given_time.empty() && options.columns.value.empty() && !options.is_for_model &&
+        !log.time && options.columns.value.empty() && !options.is_for_model &&
         holds_numbers(layout, column)) {
       log.warnings.push_back(
           fmt::format("Column 3 of {} looks like Unix times, so each line counts as 1. Give "
@@ -326,6 +341,7 @@ LogColumns choose_log_columns(const TableLayout& layout, const ReadOptions& opti
     log.are_named = is_stated;
   }
   log.value = find_value(layout, options, log);
+  log.time = find_time(layout, options, log);
   log.separator = find_separator(layout, options.columns, log.item);
   describe_roles(layout, options, log);
   return log;

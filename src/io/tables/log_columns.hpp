@@ -6,7 +6,7 @@
 
 #include "io/tables/table_source.hpp"
 
-// Which columns of a log are its user, its item and its value.
+// Which columns of a log are its user, its item, its value and its time.
 
 namespace sparsetrain::parsing {
 
@@ -14,6 +14,7 @@ struct LogColumns {
   Index user = 0;
   Index item = 1;
   std::optional<Index> value{};
+  std::optional<Index> time{};      ///< if it is to be read
   std::optional<char> separator{};  ///< where a cell lists several items
   bool are_named = false;           ///< by flags or by a model
 

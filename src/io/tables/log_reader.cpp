@@ -7,6 +7,7 @@
 #include "io/formats/text_column.hpp"
 #include "io/no_rows.hpp"
 #include "io/tables/log_columns.hpp"
+#include "io/tables/log_times.hpp"
 #include "io/tables/records.hpp"
 #include "io/tables/text_tables.hpp"
 
@@ -38,7 +39,7 @@ bool has_both_ids(const Cells& cells, Index row) {
 /// Gathers the lines of a log, as positions among its ids.
 struct LogEntries {
   explicit LogEntries(const std::string& file)
-      : users(file), items(file), values(file), passed(file) {}
+      : users(file), items(file), values(file), times(file), passed(file) {}
 
   void add(std::string_view user, std::string_view item, float value, Index line) {
     users.add_id(user, line);
@@ -62,6 +63,9 @@ struct LogEntries {
       ++(values[passed[i]] == 0 ? contents.log.zeros : contents.log.negatives);
     }
     contents.log.entries = values.size();
+    contents.events.resize(times.size());
+    for (Index i = 0; i < times.size(); ++i)
+      contents.events[i] = {rows[i], items.positions[i], values[i], times[i]};
     contents.passed = ones.finish(contents.row_ids->size(), contents.column_ids->size());
     contents.matrix =
         finish_coordinates(file, contents.row_ids->size(), contents.column_ids->size(),
@@ -72,11 +76,13 @@ struct LogEntries {
   TextColumn users;
   TextColumn items;
   GrowingArray<float> values;
+  GrowingArray<double> times;  ///< empty unless they are wanted
   GrowingArray<Index> passed;
 };
 
 struct alignas(128) ParsedValues {
   std::vector<float> values;
+  std::vector<double> times;
   DecimalMarks marks;
 };
 
@@ -90,8 +96,22 @@ FileContents read_log(TableSource& source, const ReadOptions& options) {
   Index without_id = 0;
   CellWork work{{columns.user, columns.item}};
   if (columns.value) work.columns.push_back(*columns.value);
+  std::optional<LogTimes> clock;
+  if (columns.time) {
+    clock.emplace(layout, *columns.time);
+    work.columns.push_back(*columns.time);
+  }
+  const std::string& half_life = options.columns.half_life;
+  const double seconds = half_life.empty()              ? options.known.half_life
+                         : clock && half_life != "none" ? clock->half_life(half_life)
+                                                        : 0;
   work.parse = [&](const Cells& cells, Index thread) {
-    auto& [values, marks] = parsed[thread];
+    auto& [values, times, marks] = parsed[thread];
+    times.resize(clock ? cells.rows() : 0);
+    for (Index row = 0; clock && row < cells.rows(); ++row) {
+      if (has_both_ids(cells, row))
+        times[row] = clock->at(cells.lines[row], cells.columns.back()[row]);
+    }
     values.assign(cells.rows(), 1);
     for (Index row = 0; columns.value && row < cells.rows(); ++row) {
       if (has_both_ids(cells, row))
@@ -103,6 +123,7 @@ FileContents read_log(TableSource& source, const ReadOptions& options) {
     for (Index row = 0; row < cells.rows(); ++row) {
       const auto add = [&](std::string_view item) {
         entries.add(cells.columns[0][row], item, parsed[thread].values[row], cells.lines[row]);
+        if (clock) entries.times.push_back(parsed[thread].times[row]);
       };
       if (!has_both_ids(cells, row)) {
         ++without_id;
@@ -137,6 +158,8 @@ FileContents read_log(TableSource& source, const ReadOptions& options) {
     encoding.value = layout.names[*columns.value];
   encoding.is_binary =
       options.columns.value.empty() ? options.known.is_binary : options.columns.value == "none";
+  encoding.half_life = seconds;
+  if (seconds > 0 && columns.time) encoding.time = layout.names[*columns.time];
   return contents;
 }
 
