@@ -31,8 +31,9 @@ def retrieval(build: Path, scratch: Path) -> list[list[str]]:
     scipy.sparse.save_npz(queries, _histories(QUERIES, 2))
     common = ["--data", data, "--model", model, "--json"]
     fit = processes.run([build / "sparsetrain", *common, "--labels", data, "--device", "cpu"])
-    validation = sum(epoch.get("validation_seconds", 0) for epoch in fit.answer["history"])
-    training = sum(epoch["seconds"] for epoch in fit.answer["history"]) - validation
+    looks = fit.answer.get("validations", fit.answer["epochs"])
+    validation = sum(look["validation_seconds"] for look in looks)
+    training = sum(epoch["seconds"] for epoch in fit.answer["epochs"]) - validation
     built = processes.run([build / "sparsetrain", "index", *common])
     timed = processes.run([build / "serving_benchmark", "index", model, queries]).answer
     exact, found = np.reshape(timed["items"], (2, QUERIES, -1))

@@ -289,8 +289,7 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
         self, context: Frame | Mapping[str, Any], candidates: Frame
     ) -> NDArray[np.float32]:
         """For a model of a table: scores rows that share the one row of `context`, as a user's
-        candidates do. Gives each one's probability or amount or, with several outputs, a row of them.
-        """
+        candidates do. Gives each one's probability or amount, or a row of them."""
         check_is_fitted(self)
         if isinstance(context, Mapping):
             context = arrow().Table.from_pylist([dict(context)])

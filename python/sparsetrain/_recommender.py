@@ -121,7 +121,7 @@ class Recommender:
         return self._train(self._events(events), None, library_of(events))
 
     def partial_fit(self, events: Frame) -> "Recommender":
-        """Adds events to those that it has, and trains on from its weights. New items get vectors."""
+        """Adds events to those it has, and trains on from its weights. New items get vectors."""
         if self._state is None:
             return self.fit(events)
         earlier, later = self._state.events, self._events(events)

@@ -16,8 +16,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse
+from events import LOG, QUICK, cosines, histories, save_events
 
-from harness import forward, run, save_problem, train
+from harness import forward, predict, run, save_problem, train
 
 HISTORY = [3, 17, 8]
 
@@ -65,11 +66,11 @@ def serving(program, *flags):
             server.kill()
 
 
-def train_recommender(model="m", items=40, hidden=16):
+def train_recommender(model="m", items=40, hidden=16, kind="--loss multinomial"):
     random = np.random.default_rng(items)
     history = scipy.sparse.random(200, items, 8 / items, "csr", np.float32, random).ceil()
     scipy.sparse.save_npz("x.npz", history)
-    flags = f"--loss multinomial --epochs 1 --hidden {hidden}"
+    flags = f"{kind} --epochs 1 --hidden {hidden}"
     run(f"--data x.npz --labels x.npz --model {model} {flags}")
 
 
@@ -83,7 +84,7 @@ def best_of(model="m", items=40, k=10, values=1, exclude=HISTORY):
 
 
 def put_in_place(model):
-    os.link(model, "next")
+    os.symlink(model, "next")
     os.replace("next", "m")
 
 
@@ -112,6 +113,33 @@ def test_ids_give_what_the_command_gives(program):
     assert (user, len(expected)) == ("u0", 5)
     assert [(item["id"], item["score"]) for item in reply["items"]] == expected
     assert reply["ignored"] == 1
+
+
+def test_retrieval_with_filters_and_then_ranking(program):
+    events = save_events()
+    run(f"{LOG} --model m {QUICK}")
+    run("index --model m")
+    hours = events.timestamp % 24
+    clicks = events[["item"]].assign(hour=hours, click=((hours < 12) == (events.item < "i100")) * 1)
+    clicks.to_csv("clicks.csv", index=False)
+    run("--data clicks.csv --target click --model ranker")
+    seen = histories(events)
+    history = list(events.item[events.user == "u003"])
+    scores = cosines(seen).loc["u003"].drop(history)
+    filters = {"only": list(seen.columns[::3]), "except": [*seen.columns[::2], "gone"]}
+    shortlist = scores[scores.index.isin(seen.columns[3::6])].nlargest(8).index
+    clicks[:8].assign(item=shortlist, hour=20).to_csv("rows.csv", index=False)
+    expected = sorted(
+        zip(predict(data="rows.csv", model="ranker").ravel(), shortlist, strict=True)
+    )[::-1]
+    with serving(program, "--index", "--ranker", "ranker", "--shortlist", "8") as client:
+        reply = client.recommend(ids=history, k=3, context={"hour": 20}, **filters)
+        assert [(item["score"], item["id"]) for item in reply["items"]] == [
+            (pytest.approx(score, abs=1e-5), name) for score, name in expected[:3]
+        ]
+        assert client.recommend(ids=history, only=[], context={"hour": None})["items"] == []
+        status, reply = client.send({"ids": history})
+        assert status == 400 and "hour" in reply["error"]
 
 
 def test_a_classifier_has_nothing_to_exclude(program):
@@ -208,15 +236,19 @@ end
 """
 
 
-def test_no_request_fails_through_100_swaps(program):
+def test_no_request_fails_through_100_swaps_of_model_and_index(program):
     slow = os.environ.get("SPARSETRAIN_SLOW_TESTS")
-    sizes, hidden, pause = ([20_000, 40_000], 64, 0.25) if slow else ([40, 60], 16, 0.005)
+    sizes, hidden, pause = ([20_000, 40_000], 64, 0.25) if slow else ([400, 600], 16, 0.005)
+    expected = []
     for items in sizes:
-        train_recommender(f"m{items}", items, hidden)
-    expected = [best_of(f"m{items}", items) for items in sizes]
-    put_in_place(f"m{sizes[1]}")
+        train_recommender(f"m{items}", items, hidden, "--tied")
+        run(f"index --model m{items}")
+        put_in_place(f"m{items}")
+        with serving(program, "--index") as client:
+            expected.append(client.recommend(columns=HISTORY)["items"])
+    assert expected[0] != expected[1]
     Path("count.lua").write_text(COUNT_REPLIES % HISTORY)
-    with serving(program) as client:
+    with serving(program, "--index") as client:
         load = f"wrk -t1 -c{32 if slow else 4} -d1h --timeout 10s --latency -s count.lua"
         url = f"http://127.0.0.1:{client.port}/recommend"
         with subprocess.Popen([*load.split(), url], stdout=subprocess.PIPE, text=True) as wrk:

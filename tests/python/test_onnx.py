@@ -139,6 +139,14 @@ def test_a_hashed_model_gives_the_same_scores_by_every_route_or_refuses(data):
             st.SparseMLPClassifier.load("m").predict(folded)
 
 
+@pytest.mark.parametrize("flags", ["--tied", "--tied --log-counts", "--no-tied --log-counts"])
+def test_a_recommender(flags):
+    x, _ = save_problem()
+    run(f"--data x.npz --labels x.npz --task multilabel --epochs 2 --hidden 9 --model m {flags}")
+    st.export_onnx("m", "m.onnx")
+    np.testing.assert_allclose(graph_scores(x, x.indices), predict(), atol=1e-5)
+
+
 def test_a_negative_index_is_refused():
     st.export_onnx(fitted("multiclass"), "m.onnx")
     with pytest.raises(Exception, match="out of data bounds"):

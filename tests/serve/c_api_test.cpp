@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <numeric>
 #include <thread>
 
 #include "sparsetrain/sparsetrain.h"
@@ -38,6 +39,37 @@ class CApi : public ::testing::Test {
   const std::array<std::int32_t, 2> columns{9, 2};
   std::vector<float> scores = std::vector<float>(30);
 };
+
+TEST_F(CApi, VectorsFiltersAndSimilarItemsAgreeWithTheScores) {
+  const sparsetrain_row row{.count = 2, .columns = columns.data()};
+  sparsetrain_scores(predictor, &row, scores.data(), 30, workspace, SPARSETRAIN_LOGITS);
+  std::array<float, 9> user{};
+  std::array<float, 9> item{};
+  ASSERT_EQ(sparsetrain_vector_size(predictor), 9);
+  sparsetrain_user_vector(predictor, &row, user.data(), 9, workspace);
+  sparsetrain_item_vector(predictor, 4, item.data(), 9);
+  EXPECT_NEAR(std::inner_product(user.begin(), user.end(), item.begin(), 0.0), scores[4], 1e-5);
+  expect_bad(sparsetrain_item_vector(predictor, 30, item.data(), 9), "30");
+
+  const std::array<std::int32_t, 4> only{7, 2, 4, 11};
+  const sparsetrain_filter filter{only.data(), 4, &only[3], 1};
+  std::array<sparsetrain_scored, 5> best{};
+  std::size_t found = 0;
+  sparsetrain_top_k_among(predictor, &row, &filter, best.data(), 5, &found, workspace,
+                          SPARSETRAIN_LOGITS);
+  ASSERT_EQ(found, 2U);
+  EXPECT_EQ(best[0].item, scores[4] > scores[7] ? 4 : 7);
+  EXPECT_NEAR(best[0].score, std::max(scores[4], scores[7]), 1e-5);
+  sparsetrain_top_k_among(predictor, &row, &filter, best.data(), 5, &found, workspace,
+                          SPARSETRAIN_INCLUDE_SEEN);
+  EXPECT_EQ(found, 3U);
+  sparsetrain_similar(predictor, 4, &filter, best.data(), 5, &found, workspace, 0);
+  ASSERT_EQ(found, 2U);
+  EXPECT_EQ(best[0].item + best[1].item, 7 + 2);
+  expect_bad(sparsetrain_similar(predictor, 4, nullptr, best.data(), 5, &found, workspace,
+                                 SPARSETRAIN_APPROXIMATE),
+             "index");
+}
 
 TEST_F(CApi, AnswersAsThePredictorDoes) {
   const Predictor same = model.open();
