@@ -201,7 +201,7 @@ cudaError_t measure_penalty(Launch launch, const ChosenRows& rows, Measuring mea
 cudaError_t add_parts(Launch launch, Measuring measuring, Index count);
 
 cudaError_t clip_and_check(Launch launch, StepState* state, const Measure* measures, int count,
-                           const BatchCounts* counts);
+                           const BatchCounts* counts, const TiedStep& tied);
 cudaError_t update(Launch launch, const RowTable& flat, const float* gradients,
                    const StepState* state);
 cudaError_t advance(Launch launch, StepState* state);

@@ -39,8 +39,9 @@ __global__ void add_parts_kernel(Measuring measuring, Index count) {
 
 /// One thread.
 __global__ void clip_and_check_kernel(StepState* state, const Measure* measures, int count,
-                                      const BatchCounts* counts) {
-  clip_and_check_step(*state, measures, count, counts->real_rows);
+                                      const BatchCounts* counts, TiedStep tied) {
+  clip_and_check_step(*state, measures, count,
+                      tied.layout.users > 0 ? tied.real_users() : counts->real_rows);
 }
 
 template <int kN>
@@ -87,8 +88,8 @@ cudaError_t add_parts(Launch launch, Measuring measuring, Index count) {
 }
 
 cudaError_t clip_and_check(Launch launch, StepState* state, const Measure* measures, int count,
-                           const BatchCounts* counts) {
-  return run(launch, Grid{}, clip_and_check_kernel, state, measures, count, counts);
+                           const BatchCounts* counts, const TiedStep& tied) {
+  return run(launch, Grid{}, clip_and_check_kernel, state, measures, count, counts, tied);
 }
 
 cudaError_t update(Launch launch, const RowTable& flat, const float* gradients,

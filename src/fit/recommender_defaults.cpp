@@ -48,7 +48,7 @@ Settings choose_layers(const AllOptions& given, const Network& network, const Da
             {"--dropout", "0"}};
   }
   Settings chosen{{"--tied", "true"}};
-  if (data.labels_are_features) chosen["--input-dropout"] = "0.6";
+  if (data.labels_are_features) chosen["--input-dropout"] = "0.5";
   // A large table's memory counts for more than its last percent of recall.
   if (network.features > 250'000) chosen["--hidden"] = "128";
   return chosen;
@@ -58,7 +58,7 @@ Settings choose_layers(const AllOptions& given, const Network& network, const Da
 Settings choose_recommender_run(const AllOptions& given, const DatasetInfo& data, bool is_warm) {
   const Index batch_size = data.rows >= 4096 ? 256 : 128;
   const double steps = std::ceil(static_cast<double>(data.rows) / 256);
-  const double epochs = std::clamp(400 / std::sqrt(steps), 4.0, 200.0) / (is_warm ? 3 : 1);
+  const double epochs = std::clamp(2000 / std::pow(steps, 0.75), 4.0, 200.0) / (is_warm ? 3 : 1);
   Settings chosen{{"--batch-size", std::to_string(batch_size)},
                   {"--epochs", std::to_string(std::lround(std::ceil(epochs)))},
                   {"--schedule", "cosine"}};

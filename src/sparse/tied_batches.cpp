@@ -80,7 +80,7 @@ void TiedBatches::add_user(const Examples& examples, std::int32_t row, const Tie
 
   add_met_negatives(labels.columns_of(row));
   const double weight = (examples.weights.empty() ? 1 : examples.weights[row]) /
-                        std::sqrt(static_cast<double>(labels.row(row).size()));
+                        std::sqrt(std::sqrt(static_cast<double>(labels.row(row).size())));
   double mass = 0;
   for (const Entry target : wanted_) mass += target.value;
   for (const Entry target : wanted_) {

@@ -19,8 +19,8 @@ struct TiedDraws {
 };
 
 /// Lays users' batches out as TiedLayout says. A user's row is what is not hidden of it, at length
-/// 1. A target weighs its value times its row's weight, over the root of the row's count of labels,
-/// so that a few long histories do not drown the rest.
+/// 1. A target weighs its value times its row's weight, over the fourth root of the row's count of
+/// labels, so that a few long histories do not drown the rest.
 class TiedBatches {
  public:
   /// The draws depend on `key` and the batch's number alone.

@@ -36,6 +36,11 @@ def train(flags="", model="m"):
     return report(f"{DATA} --model {model} {flags}")
 
 
+def untimed(fields):
+    """Of an epoch or a validation."""
+    return {name: value for name, value in fields.items() if not name.endswith("seconds")}
+
+
 def other_warnings(result):
     """Short runs on made-up data are also warned of how little they have learnt."""
     quality = ("The model does ", "The fit was still improving")

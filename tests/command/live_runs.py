@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from safetensors import safe_open
 
-from harness import PROGRAM
+from harness import PROGRAM, untimed
 
 # One thread, so that it looks ahead and stops with settled rows on any machine.
 RUN = "--threads 1 --hidden 8 --batch-size 16 --lr 0.01 --first-layer touched --patience 999"
@@ -36,7 +36,7 @@ def temporary_files():
 
 
 def without_times(result):
-    return [{**epoch, "seconds": 0} for epoch in result["epochs"]], result["best_step"]
+    return [untimed(epoch) for epoch in result["epochs"]], result["best_step"]
 
 
 def small_pipe():

@@ -15,7 +15,17 @@ import pytest
 import scipy.sparse
 from safetensors.numpy import load_file, save_file
 
-from harness import DATA, OLD_DEFAULTS, PROGRAM, assert_refused, report, run, save_problem, train
+from harness import (
+    DATA,
+    OLD_DEFAULTS,
+    PROGRAM,
+    assert_refused,
+    report,
+    run,
+    save_problem,
+    train,
+    untimed,
+)
 from live_runs import (
     PIPE_BYTES,
     RUN,
@@ -45,7 +55,8 @@ def test_a_run_killed_at_50_random_moments_ends_with_the_same_bytes():
     kills, kills_in_writes, steps = 0, 0, []
 
     def finish():
-        assert report(flags)["validations"] == whole["validations"]
+        looks = report(flags)["validations"]
+        assert list(map(untimed, looks)) == list(map(untimed, whole["validations"]))
         assert content("m") == content("whole")
         assert temporary_files() == []
         os.remove("m.checkpoint")

@@ -303,14 +303,15 @@ def test_ids_that_a_spreadsheet_would_run_or_change():
 
 def test_a_ratings_export_becomes_a_recommender_by_following_the_messages():
     x = save_ratings()
-    assert_refused("--data r.csv", "--labels r.csv --loss multinomial")
+    assert_refused("--data r.csv", "give --labels r.csv")
     assert_refused("--data r.csv --labels r.csv --loss sigmoid", "row u00", "--loss multinomial")
     assert_refused("--data r.csv --labels r.csv --hash-features 9", "Leave --hash-features out")
-    run(f"--data x.npz --labels x.npz {RECOMMEND} --model plain")
+    run(f"--data x.npz --labels x.npz {RECOMMEND} --validation-split 0 --model plain")
     Path("copy.csv").write_bytes(Path("r.csv").read_bytes())
     for labels in ["r.csv", "copy.csv"]:
         history = report(f"--data r.csv --labels {labels} {RECOMMEND} --model m")
         assert history["monitor"] == "val_ndcg@20"
+        run(f"--data r.csv --labels {labels} {RECOMMEND} --validation-split 0 --model m")
         assert weights() == weights("plain")
     assert described()["output_ids"] == "feature_ids"
     assert ids_in("m", "feature_ids") == [f"i{item:02}" for item in range(40)]
@@ -347,8 +348,8 @@ def test_a_later_export_is_matched_to_the_history_by_user_and_item():
     with open("later.csv", "a") as file:
         file.write("stranger,i07,3\n")
     files = "--data history.{0} --labels later.{0}"
-    run(f"{files.format('npz')} {RECOMMEND} --split history --model plain")
-    trained = report(f"{files.format('csv')} {RECOMMEND} --split history --model m")
+    run(f"{files.format('npz')} {RECOMMEND} --validation-split 0 --model plain")
+    trained = report(f"{files.format('csv')} {RECOMMEND} --validation-split 0 --model m")
     assert trained["ignored"]["label_rows"] == 1
     assert weights() == weights("plain")
 
@@ -358,7 +359,10 @@ def test_a_later_export_is_matched_to_the_history_by_user_and_item():
     assert scores.pop("ignored") == {"features": 0, "nonzeros": 0, "labels": 1, "label_rows": 1}
     assert "Ignored 1 label" in scores.pop("warnings")[0]
     assert "no labels for 10" in scores.pop("notes")[-1]
-    assert scores == report(f"evaluate --model plain {files.format('npz')} --exclude-seen")
+    known = report(f"evaluate --model plain {files.format('npz')} --exclude-seen")
+    assert scores.pop("recall@20") < known.pop("recall@20")  # The new item is a miss.
+    assert scores.pop("ndcg@20") < known.pop("ndcg@20")
+    assert scores == known
     assert_refused("evaluate --model m --data history.csv --labels later.npz", "no ids")
     save_triplets("others.csv", later, "v{}")
     assert_refused("--data history.csv --labels others.csv", "none of its row ids")

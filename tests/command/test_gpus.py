@@ -22,6 +22,7 @@ from harness import (
     save_problem,
     slow,
     train,
+    untimed,
 )
 from launcher import Launcher, complaints, needs_mpi
 
@@ -201,13 +202,15 @@ def test_gpus_rank_and_score_as_the_cpu_does(three_gpus):
     x = scipy.sparse.random(70, 45, 0.2, "csr", np.float32, np.random.default_rng(0)).sign()
     scipy.sparse.save_npz("x.npz", x)
     save_labels(x)
-    train(f"{SMALL} --device cpu")
-    metrics = "--metrics auc,log_loss,accuracy,precision@3,recall@50,ndcg@5"
-    for flags in [metrics, f"{metrics} --exclude-seen"]:
+    train(f"{SMALL} --device cpu --loss sigmoid")
+    save_labels(x[::-1])
+    Path("only.txt").write_text("3\n9\n17\n30\n44\n")
+    metrics = "--metrics auc,log_loss,accuracy,precision@3,recall@50,ndcg@5,mrr@5,coverage@2"
+    for flags in [metrics, f"{metrics} --include-seen"]:
         command = f"evaluate --model m {DATA} {flags}"
         expected = report(f"{command} --device cpu")
         assert report(f"{command} {three_gpus}") == pytest.approx(expected, rel=1e-4)
-    for flags in ["--top-k 4", "--top-k 50 --exclude-seen"]:
+    for flags in ["--top-k 4 --include-seen", "--top-k 50", "--top-k 4 --only only.txt"]:
         expected = predict(f"{flags} --device cpu")
         np.testing.assert_array_equal(predict(f"{flags} {three_gpus}"), expected)
 
@@ -368,4 +371,4 @@ def test_gpus_follow_the_chosen_defaults_and_give_the_cpus_metrics(three_gpus, t
     )
     expected = train(f"{flags} --device cpu", "on_cpu")["epochs"][-1]
     actual = train(f"{flags} {three_gpus} --report r.html")["epochs"][-1]
-    assert actual | {"seconds": 0} == pytest.approx(expected | {"seconds": 0}, rel=1e-4, abs=1e-6)
+    assert untimed(actual) == pytest.approx(untimed(expected), rel=1e-4, abs=1e-6)

@@ -17,6 +17,7 @@ from harness import (
     save_problem,
     slow,
     train,
+    untimed,
 )
 from launcher import Launcher, needs_mpi, two_hosts
 
@@ -38,7 +39,7 @@ def assert_same_as_one_process(flags, ranks, launcher=MPI, tolerance=1e-4):
     actual = launcher.report(f"{DATA} --model m {flags}", ranks)
     assert (actual["steps"], actual["best_step"]) == (expected["steps"], expected["best_step"])
     for ours, theirs in zip(actual["epochs"], expected["epochs"], strict=True):
-        assert ours | {"seconds": 0} == pytest.approx(theirs | {"seconds": 0}, rel=tolerance)
+        assert untimed(ours) == pytest.approx(untimed(theirs), rel=tolerance)
     assert_same_tensors("m", "alone", 10 * tolerance)
     return actual
 

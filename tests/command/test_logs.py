@@ -144,7 +144,7 @@ def test_a_repeated_click_trains_with_no_flags(log):
     assert "multinomial" in run("--data log --labels log --epochs 1").stderr
     assert_refused("--data log --labels log --loss sigmoid", "repeats", "--value none")
     run("--data log --labels log --loss sigmoid --value none --epochs 1 --model m")
-    assert "not ratings" in run("--data log --labels log --task regression --epochs 1").stderr
+    assert "--stated-only" in run("--data log --labels log --task regression --epochs 1").stderr
 
 
 @pytest.mark.parametrize("form", ["{} {}", '{},"{}"'])

@@ -42,7 +42,8 @@ def assert_scores(expected):
     for replicas in [1, 3, 4]:
         flags = f"--metrics {','.join(expected)} --replicas {replicas}"
         scores = report(f"evaluate --model m {DATA} {flags}")
-        assert scores.keys() == {"rows", "loss", *expected}
+        ranked = ["ranked_rows"] if any("@" in name for name in expected) else []
+        assert scores.keys() == {"rows", "loss", *expected, *ranked}
         assert {name: scores[name] for name in expected} == pytest.approx(expected, rel=1e-5)
 
 
@@ -76,7 +77,7 @@ def test_multiclass():
     )
     soft = report(f"evaluate --model m {DATA} --metrics accuracy,auc,{RANKING}")
     save_labels(0.1 + 0.5 * np.eye(5)[y])
-    assert_scores({name: soft[name] for name in soft.keys() - {"rows", "loss"}})
+    assert_scores({name: soft[name] for name in soft.keys() - {"rows", "ranked_rows", "loss"}})
 
 
 def test_multilabel():
@@ -151,7 +152,12 @@ def test_defaults_and_refusals_by_task():
     y = tags()
     for labels, flags, defaults, unsuited in [
         (y[:, 0], "", {"accuracy", "auc", "log_loss"}, ["rmse", "recall@1", "gauc", "ndcg@3"]),
-        (y, "--loss multinomial", {"precision@1", "recall@20", "ndcg@20"}, ["accuracy", "mae"]),
+        (
+            y,
+            "--loss multinomial",
+            {"precision@1", "recall@20", "ndcg@20", "ranked_rows"},
+            ["accuracy", "mae"],
+        ),
         (y - 0.5, "", {"rmse", "mae"}, ["auc", "recall", "recall@0", "recall@2x", "mae@1"]),
     ]:
         save_labels(labels)

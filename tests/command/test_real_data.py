@@ -15,7 +15,7 @@ from harness import predict, report, shared, slow
 pytestmark = pytest.mark.unsanitized
 
 RECIPE = "--activation tanh --normalize-rows --input-dropout 0.5 --loss multinomial"
-THIRTY_EPOCHS = "--epochs 30 --validation-split 0"
+THIRTY_EPOCHS = f"{RECIPE} --epochs 30 --validation-split 0"
 
 
 def recall_of_lists(y, lists):
@@ -29,7 +29,7 @@ SETS = {
     "adult": ("", "", metrics.roc_auc_score),
     "bibtex": ("", "", lambda y, p: y[np.arange(len(y)), p.argmax(axis=1)].mean()),
     "movielens_ratings": ("--task regression", "", metrics.root_mean_squared_error),
-    "citeulike": (RECIPE, "--top-k 20 --exclude-seen", recall_of_lists),
+    "citeulike": ("", "--top-k 20", recall_of_lists),
 }
 
 
@@ -67,7 +67,7 @@ def test_movielens_rmse():
 
 
 @slow
-def test_citeulike_recall_at_20():
+def test_citeulike_with_a_network():
     assert score("citeulike", THIRTY_EPOCHS) >= 0.31
 
 
@@ -78,8 +78,8 @@ def test_citeulike_with_sampled_softmax_is_near_the_full_softmax():
 
 
 @slow
-def test_citeulike_with_a_history_split_which_trains_on_a_fifth_less():
-    assert score("citeulike") >= 0.25
+def test_citeulike_with_default_flags():
+    assert score("citeulike") >= 0.325
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])

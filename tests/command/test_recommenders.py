@@ -39,10 +39,10 @@ def test_top_k_is_the_head_of_numpys_sort(loss):
     history, _ = save_histories()
     train(f"{QUICK} --loss {loss}")
     logits, probabilities = predict("--logits"), predict()
-    assert predict("--top-k 7").dtype == np.int64
+    assert predict("--top-k 7 --include-seen").dtype == np.int64
     assert np.array_equal(np.load("p.npy"), best(logits, 7))
     expected = best(logits, 7, history)
-    assert np.array_equal(predict("--top-k 7 --exclude-seen --replicas 3"), expected)
+    assert np.array_equal(predict("--top-k 7 --replicas 3"), expected)
     assert list(expected[1, 2:]) == [-1] * 5
 
     for flag, scores in [("", probabilities), ("--logits", logits)]:
@@ -76,14 +76,14 @@ def test_top_classes_have_the_users_names_in_text():
     assert np.array_equal(table[:, ::2].astype(int), 10 * expected + 5)
 
 
-def test_evaluate_and_validation_exclude_seen_items_on_request():
+def test_evaluate_and_validation_exclude_seen_items_by_default():
     history, wanted = save_histories()
     scipy.sparse.save_npz("wanted.npz", scipy.sparse.csr_array(wanted))
     validation = "--validation-data x.npz --validation-labels wanted.npz --exclude-seen"
     [epoch] = train(f"{QUICK} --epochs 1 {validation}")["epochs"]
     logits, asked = predict("--logits"), wanted.any(axis=1)
     recalls = []
-    for flag, seen in [("", False), ("--exclude-seen", history)]:
+    for flag, seen in [("--include-seen", False), ("", history)]:
         hits = [
             np.isin(np.flatnonzero(row), items).mean()
             for row, items in zip(wanted[asked], best(logits, 20, seen)[asked], strict=True)
@@ -115,8 +115,8 @@ def test_held_out_items_are_not_trained_on():
     flags = "--hidden none --lr 0.3 --epochs 20 --patience 20 --loss multinomial --metrics recall@3"
     for features in [history, 2 * history, history[:, ::2]]:
         scipy.sparse.save_npz("x.npz", features)
-        result = train(f"{flags} --split history --validation-split 0.9")
-        assert result["validation_rows"] == 100
+        result = train(f"{flags} --split history --validation-split 0.5")
+        assert 20 < result["validation_rows"] < 80
         assert result["epochs"][-1]["loss"] < 0.5
         assert result["epochs"][-1]["val_recall@3"] < 0.2
 
@@ -139,7 +139,11 @@ def test_refusals():
     save_labels(np.eye(4)[y])
     train(QUICK)
     assert_refused(f"{score} --top-k 1 --exclude-seen", "3 features", "4 outputs")
-    assert_refused(f"{DATA} --task multilabel --split history", "y.npy", "too few labels")
+    assert_refused(
+        f"{DATA} --task multilabel --split history --validation-split 1e-6",
+        "y.npy",
+        "too few labels",
+    )
     files = "--validation-data x.npz --validation-labels y.npy"
     assert_refused(f"{DATA} --task multilabel --split history {files}", "Give one")
 

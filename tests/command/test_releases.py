@@ -149,7 +149,8 @@ def test_the_changelogs_flags_bring_back_the_old_defaults(case):
     result = report(
         f"{OLD_DEFAULTS} --schedule constant {split} {CASES[case.name][0]} {RUN} --model m"
     )
-    if case.name != "hashed-ids":  # Its ids hash as they did only in the release's own files.
+    # Ids hash, and histories split, as they did only in the release's own files.
+    if case.name != "hashed-ids" and not split:
         assert losses(result) == pytest.approx(expected_of(case)["losses"], rel=1e-4)
     assert result["steps"] > expected_of(case)["stopped_at"]
 
@@ -185,7 +186,7 @@ def test_a_checkpoint_keeps_its_keys():
             "earlier_epochs earlier_steps earlier_batches steps finished planned_end "
             "planned_epochs tally seconds awaits_review best best_step plateau plateaus",
         ),
-        (position["tally"], "rows loss correct squared_error absolute_error"),
+        (position["tally"], "rows loss correct squared_error absolute_error stated_cells"),
         (position["best"], "has_looked least_badness waited"),
     ]:
         assert set(fields) == set(keys.split())

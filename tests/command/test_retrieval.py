@@ -49,7 +49,7 @@ def test_filters_and_seen_items(seen):
             f"{PREDICT} --only only.txt --except except.txt {more}", scores.iloc[:, 3::6], 5
         )
     save_list("only.txt", [])
-    assert_refused(f"{PREDICT} --top-k 5 --only only.txt", "only.txt", "no items")
+    assert_refused(f"{PREDICT} --top-k 5 --only only.txt", "only.txt", "empty")
 
 
 def test_vectors_give_the_scores_and_the_similar_items(seen):

@@ -22,6 +22,7 @@ from harness import (
     run,
     save_problem,
     slow,
+    untimed,
 )
 from launcher import Launcher, complaints, needs_mpi
 from parts import cut, libsvm, save_libsvm_parts, save_parts
@@ -51,7 +52,7 @@ def content(name):
 
 
 def scores(epochs):
-    return [pytest.approx({**epoch, "seconds": 0}, rel=1e-9) for epoch in epochs]
+    return [pytest.approx(untimed(epoch), rel=1e-9) for epoch in epochs]
 
 
 def assert_trains_as_in_memory(flags, limit=LIMIT):
@@ -60,7 +61,7 @@ def assert_trains_as_in_memory(flags, limit=LIMIT):
     assert "streamed" in run(f"{flags} {limit} --model m --history h.json").stderr
     assert content("m") == content("expected")
     found = json.loads(content("h.json"))
-    assert [{**epoch, "seconds": 0} for epoch in found["epochs"]] == scores(expected["epochs"])
+    assert [untimed(epoch) for epoch in found["epochs"]] == scores(expected["epochs"])
 
 
 def tags(x, y):
@@ -170,7 +171,7 @@ def test_ranks_draw_the_same_rows_from_parts_of_unequal_length():
     expected = report(f"{flags} --model alone")["epochs"][-1]
     run(f"{flags} --epochs 1 --model m --resume")
     found = Launcher().report(f"{flags} --model m --resume", 3)["epochs"][-1]
-    assert found | {"seconds": 0} == pytest.approx(expected | {"seconds": 0}, rel=1e-4)
+    assert untimed(found) == pytest.approx(untimed(expected), rel=1e-4)
     assert_same_tensors("m", "alone", 1e-5)
     Launcher().run(f"predict --model m --data xs {LIMIT} --top-k 2 --output ranks.npy", 2)
     assert np.array_equal(np.load("ranks.npy"), predict("--top-k 2"))

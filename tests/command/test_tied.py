@@ -90,9 +90,8 @@ def test_ranking_metrics_count_unknown_items_as_misses():
             "mrr@5": (hits / np.arange(1, 6)).max(1).mean(),
             "coverage@5": len(set().union(*best.values())) / 200,
         }
-        found = report(
-            f"evaluate --model m --data log.csv --labels later.csv --metrics {','.join(expected)} {flag}"
-        )
+        files = "--model m --data log.csv --labels later.csv"
+        found = report(f"evaluate {files} --metrics {','.join(expected)} {flag}")
         assert {name: found[name] for name in expected} == pytest.approx(expected)
         assert found["ranked_rows"] == 100
 

@@ -70,6 +70,7 @@ def test_saving_loading_and_the_index():
         st.Recommender(hiden=3)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_an_estimator_scores_candidates():
     events = make_events()[["user", "item"]]
     model = st.SparseMLPClassifier(hidden_layer_sizes=8, max_iter=50).fit(

@@ -314,8 +314,9 @@ class CpuBackend final : public Backend {
   }
 
   void clip_and_check() override {
-    clip_and_check_step(*network_.state, network_.measures, NetworkView::kMeasures,
-                        batch_->real_rows());
+    clip_and_check_step(
+        *network_.state, network_.measures, NetworkView::kMeasures,
+        network_.tied.exists() ? network_.tied.step.real_users() : batch_->real_rows());
   }
 
   void update(const RowTable& flat, const float* gradients) override {

@@ -167,7 +167,7 @@ class CudaBackend final : public Backend {
 
   void clip_and_check() override {
     check(cuda::clip_and_check(launch(), network_.state, network_.measures, NetworkView::kMeasures,
-                               batch_.counts));
+                               batch_.counts, network_.tied.step));
   }
 
   void update(const RowTable& flat, const float* gradients) override {
