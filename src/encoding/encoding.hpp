@@ -50,7 +50,8 @@ struct LogEncoding {
   bool is_binary = false;      ///< --value none: each pair is 1, however often it occurs.
   bool positive_only = false;  ///< A pair whose sum is 0 or less counts as seen, and no more.
   std::string time{};          ///< only with a half-life
-  double half_life = 0;  ///< in seconds, or in the units of times that are no dates; 0 for none
+  double half_life = 0;    ///< in seconds, or in the units of times that are no dates; 0 for none
+  bool has_dates = false;  ///< only with a half-life
 
   bool operator==(const LogEncoding&) const = default;
 };

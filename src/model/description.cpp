@@ -14,7 +14,7 @@ namespace sparsetrain {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Units, common, columns, exponents)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Landmarks, rows, features, counts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LogEncoding, user, item, value, is_lists, is_binary,
-                                   positive_only, time, half_life)
+                                   positive_only, time, half_life, has_dates)
 
 namespace {
 

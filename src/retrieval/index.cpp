@@ -123,22 +123,27 @@ IndexReport build_index(const std::filesystem::path& model, const IndexOptions& 
     if (options.on_progress) options.on_progress(done, items.count);
   });
   scorer.set_index(index);
-  if (!options.data) histories = made_up_histories(scorer, pool);
   const Index k = std::min(options.top_k, items.count);
-  const Answers exact = answer(scorer, pool, histories, k, false);
-  report.queries = std::ssize(histories);
-  report.exact_seconds = exact.seconds;
 
   // Other queries must reach the recall too, so these must pass it by twice their standard error.
   // The loop ends, since a search that is broad enough is exact.
-  for (report.breadth = 2 * k;; report.breadth += report.breadth / 2) {
-    index->set_breadth(report.breadth);
-    const Answers found = answer(scorer, pool, histories, k, true);
-    const auto [recall, error] = recall_of(found, exact);
-    report.recall = recall;
-    report.approximate_seconds = found.seconds;
-    if (recall - 2 * error >= options.recall) break;
-  }
+  report.breadth = 2 * k;
+  const auto widen_for = [&](const std::vector<UserRow>& queries) {
+    const Answers exact = answer(scorer, pool, queries, k, false);
+    report.queries = std::ssize(queries);
+    report.exact_seconds = exact.seconds;
+    for (;; report.breadth += divide_up(report.breadth, 4)) {
+      index->set_breadth(report.breadth);
+      const Answers found = answer(scorer, pool, queries, k, true);
+      const auto [recall, error] = recall_of(found, exact);
+      report.recall = recall;
+      report.approximate_seconds = found.seconds;
+      if (recall - 2 * error >= options.recall) return;
+    }
+  };
+  // Rows that the model was trained on are easier than new users', so they never decide alone.
+  if (scorer.ranks_its_features()) widen_for(made_up_histories(scorer, pool));
+  if (options.data) widen_for(histories);
   save_file(
       report.path, [&](const ByteWriter& to) { index->write(to, scorer.checksum()); },
       scorer.name());

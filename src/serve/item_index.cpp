@@ -173,8 +173,15 @@ struct ItemIndex::Graph {
     nodes.maxlevel_ = nodes.element_levels_[entry];
   }
 
+  void list_nodes() {
+    node_of.resize(nodes.cur_element_count);
+    for (hnswlib::tableint node = 0; node < node_of.size(); ++node)
+      node_of[nodes.getExternalLabel(node)] = node;
+  }
+
   ByteSpace space;
   hnswlib::HierarchicalNSW<float> nodes;
+  std::vector<hnswlib::tableint> node_of;  ///< each item
 };
 
 std::filesystem::path indexed_file(const std::filesystem::path& model) {
@@ -202,6 +209,7 @@ ItemIndex::ItemIndex(const ItemVectors& items, int threads,
     pool.run_fallible(count, [&](Index i) { add(first + i); });
     if (on_progress) on_progress(first + count);
   }
+  graph_->list_nodes();
 }
 
 ItemIndex::ItemIndex(const std::string& model, const std::string& checksum,
@@ -234,6 +242,7 @@ ItemIndex::ItemIndex(const std::string& model, const std::string& checksum,
     refuse_file(path, "it is damaged. {}", remedy);
   graph_ = std::make_unique<Graph>(items);
   graph_->restore(graph, entry, items);
+  graph_->list_nodes();
 }
 
 ItemIndex::~ItemIndex() = default;
@@ -253,14 +262,57 @@ void ItemIndex::write(const ByteWriter& to, const std::string& checksum) const {
   for (const auto& [name, words] : graph.tensors()) to(bytes_in(*words));
 }
 
+// A search climbs towards one of a user's tastes and stays there. So further ones start from the
+// items of the history that are least like the best of what has been found.
 std::span<std::int32_t> ItemIndex::search(std::span<const float> query,
+                                          std::span<const Entry> history,
                                           std::span<std::int32_t> found) const {
-  auto nearest = graph_->nodes.searchKnn(graph_->space.code_of(query, 1).data(), found.size());
-  found = found.first(nearest.size());
-  for (std::int32_t& item : found) {
-    item = static_cast<std::int32_t>(nearest.top().second);
-    nearest.pop();
+  constexpr int kMostRestarts = 3;
+  constexpr Index kMostStarts = 32;
+  constexpr float kEnoughLikeness = 0.5F;
+  const auto& nodes = graph_->nodes;
+  const std::vector<std::int8_t> code = graph_->space.code_of(query, 1);
+  const auto vector_of = [&](std::size_t item) {
+    return nodes.getDataByInternalId(graph_->node_of[item]);
+  };
+  const auto product = [&](const void* a, const void* b) {
+    return -nodes.fstdistfunc_(a, b, nodes.dist_func_param_);
+  };
+
+  struct Start {
+    std::int32_t item;
+    float with_query;
+    float likeness =
+        -1;  ///< its largest product with a search's best item, over that with the query
+  };
+  std::vector<Start> starts;
+  const Index stride = divide_up(std::ssize(history), kMostStarts);
+  for (Index i = 0; i < std::ssize(history); i += stride) {
+    const float with_query = product(vector_of(history[i].index), code.data());
+    if (with_query > 0) starts.push_back({history[i].index, with_query});
   }
+
+  std::vector<std::pair<float, std::size_t>> nearest;
+  for (auto first = nodes.searchKnn(code.data(), found.size()); !first.empty(); first.pop())
+    nearest.push_back(first.top());
+  for (int restart = 0; restart < kMostRestarts && !starts.empty(); ++restart) {
+    const char* const best = vector_of(nearest.back().second);
+    for (Start& start : starts)
+      start.likeness =
+          std::max(start.likeness, product(vector_of(start.item), best) / start.with_query);
+    Start& start = *std::ranges::min_element(starts, {}, &Start::likeness);
+    if (start.likeness >= kEnoughLikeness) break;
+    start.likeness = kEnoughLikeness;
+    for (auto more =
+             nodes.searchBaseLayerST<false>(graph_->node_of[start.item], code.data(), found.size());
+         !more.empty(); more.pop())
+      nearest.emplace_back(more.top().first, nodes.getExternalLabel(more.top().second));
+  }
+  std::ranges::sort(nearest);
+  nearest.erase(std::unique(nearest.begin(), nearest.end()), nearest.end());
+  found = found.first(std::min(found.size(), nearest.size()));
+  for (std::size_t i = 0; i < found.size(); ++i)
+    found[i] = static_cast<std::int32_t>(nearest[i].second);
   return found;
 }
 

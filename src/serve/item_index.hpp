@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 
+#include "kernels/math/row_table.hpp"
 #include "sparsetrain/saving.hpp"
 
 namespace sparsetrain::serve {
@@ -44,8 +45,10 @@ class ItemIndex {
   Index breadth() const { return breadth_; }
   void set_breadth(Index breadth) { breadth_ = breadth; }
 
-  /// Fills the start of `found`, in no order. Any number of threads may call it at once.
-  std::span<std::int32_t> search(std::span<const float> query, std::span<std::int32_t> found) const;
+  /// Fills the start of `found`, in no order. `history` has any items whose vectors make up the
+  /// query. Any number of threads may call it at once.
+  std::span<std::int32_t> search(std::span<const float> query, std::span<const Entry> history,
+                                 std::span<std::int32_t> found) const;
 
  private:
   struct Graph;

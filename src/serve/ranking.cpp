@@ -35,8 +35,8 @@ class Scorer::Ranking {
 
   /// The outputs that are worth scoring for the best `k`. With `uses_index`, for the vector in
   /// Scratch::hidden.
-  Wanted shortlist(Index k, bool uses_index) const {
-    Index count = uses_index ? search(k) : -1;
+  Wanted shortlist(Index k, bool uses_index, std::span<const Entry> history = {}) const {
+    Index count = uses_index ? search(k, history) : -1;
     if (count < 0 && !options_.only) return {.count = scorer_.outputs()};
     std::int32_t* const list = scratch_.shortlist.data();
     if (count < 0) {
@@ -76,7 +76,7 @@ class Scorer::Ranking {
 
   /// Returns how many it has put in the shortlist, or -1 where scoring all that are allowed costs
   /// less. The search widens until the filters leave enough of it.
-  Index search(Index k) const {
+  Index search(Index k, std::span<const Entry> history) const {
     constexpr Index kScoresAFind = 16;
     const ItemIndex& index = *scorer_.index_;
     const Index allowed = options_.only ? std::ssize(only_) : scorer_.outputs();
@@ -86,7 +86,8 @@ class Scorer::Ranking {
     Index breadth = wanted * std::max<Index>(scorer_.outputs() / std::max<Index>(allowed, 1), 1) +
                     std::ssize(seen_);
     for (; breadth * kScoresAFind < allowed; breadth *= 4) {
-      const std::span found = index.search(query, std::span(scratch_.shortlist.data(), breadth));
+      const std::span found =
+          index.search(query, history, std::span(scratch_.shortlist.data(), breadth));
       const auto others = std::ranges::remove_if(
           found, [&](std::int32_t item) { return scratch_.marks[item] != eligible; });
       if (const Index left = std::ssize(found) - std::ssize(others); 2 * left >= wanted)
@@ -119,7 +120,8 @@ std::span<Scored> Scorer::top_k(const AnyRow& row, std::span<Scored> best, Scrat
   const auto sums_of = [&](Wanted wanted) {
     return run_last(first_layer(), active, wanted, scratch.logits.data(), scratch);
   };
-  const Wanted wanted = ranking.shortlist(std::ssize(best), options.approximate);
+  const Wanted wanted = ranking.shortlist(std::ssize(best), options.approximate,
+                                          inputs.first(network_.tied ? inputs.size() : 0));
 
   // A filter changes no score, so an exact softmax is over all outputs.
   const bool has_softmax = objective_.is_softmax() && !network_.tied && !options.logits;

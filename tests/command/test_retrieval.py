@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from events import LOG, QUICK, cosines, histories, save_events, save_list
 
 from harness import assert_refused, predict, report, run
@@ -63,6 +64,7 @@ def test_vectors_give_the_scores_and_the_similar_items(seen):
     assert_refused("similar --model m --items gone", "gone")
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("kind", ["--tied", "--no-tied"])
 def test_the_index_reaches_the_recall_that_it_reports(kind):
     save_events(users=1000, items=2000, each=20)
@@ -72,6 +74,23 @@ def test_the_index_reaches_the_recall_that_it_reports(kind):
     exact, found = (predict(f"--top-k 20 {more}", "log.csv") for more in ("", "--approximate"))
     recall = (exact[:, :, None] == found[:, None, :]).any(axis=2).mean()
     assert recall == pytest.approx(built["recall"], abs=0.02)
+
+
+@pytest.mark.unsanitized
+def test_the_index_finds_both_tastes_of_new_users():
+    def save_users(name, users, seed):
+        random = np.random.default_rng(seed)
+        tastes = np.tile(random.integers(60, size=(users, 2)), 10)
+        items = (100 * tastes + random.integers(100, size=tastes.shape)).ravel()
+        pairs = np.arange(users).repeat(20), items
+        scipy.sparse.save_npz(name, scipy.sparse.csr_array((items >= 0, pairs), (users, 6000)))
+
+    save_users("x.npz", 3000, 0)
+    save_users("new.npz", 200, 1)
+    run("--data x.npz --labels x.npz --model m --hidden 48 --epochs 12 --negatives 200 --lr 0.02")
+    assert report("index --model m --data x.npz")["breadth"] < 100
+    exact, found = (predict(f"--top-k 20 {more}", "new.npz") for more in ("", "--approximate"))
+    assert (exact[:, :, None] == found[:, None, :]).any(axis=2).mean() >= 0.95
 
 
 def test_an_index_serves_its_own_model_alone(seen):

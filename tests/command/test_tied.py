@@ -59,6 +59,8 @@ def test_the_half_life_goes_with_the_model():
     dates = pd.to_datetime(events.timestamp, unit="s")
     events.assign(timestamp=dates).to_csv("dated.csv", index=False)
     np.testing.assert_allclose(predict(data="dated.csv"), expected, atol=1e-5)
+    events.assign(timestamp=events.timestamp / DAY + 25569).to_csv("serial.csv", index=False)
+    assert_refused("predict --model m --data serial.csv", "serial.csv", "no dates", "--half-life")
     events.drop(columns="timestamp").to_csv("log.csv", index=False)
     assert_refused(f"{LOG} --half-life 10d", "log.csv", "--time")
     assert_refused(f"{LOG} --half-life soon", "--half-life")

@@ -74,7 +74,7 @@ def test_saving_loading_and_the_index():
 def test_an_estimator_scores_candidates():
     events = make_events()[["user", "item"]]
     model = st.SparseMLPClassifier(hidden_layer_sizes=8, max_iter=50).fit(
-        events, events.item < "i100"
+        events, np.array(events.item < "i100")
     )
     expected = model.predict_proba(events[:20].assign(user="u003"))
     found = model.score_candidates(pd.DataFrame({"user": ["u003"]}), events[["item"]][:20])

@@ -102,6 +102,8 @@ FileContents read_log(TableSource& source, const ReadOptions& options) {
     work.columns.push_back(*columns.time);
   }
   const std::string& half_life = options.columns.half_life;
+  if (clock && half_life.empty() && options.known.half_life > 0)
+    clock->require_as_in_training(options.known.has_dates);
   const double seconds = half_life.empty()              ? options.known.half_life
                          : clock && half_life != "none" ? clock->half_life(half_life)
                                                         : 0;
@@ -159,6 +161,7 @@ FileContents read_log(TableSource& source, const ReadOptions& options) {
   encoding.is_binary =
       options.columns.value.empty() ? options.known.is_binary : options.columns.value == "none";
   encoding.half_life = seconds;
+  encoding.has_dates = seconds > 0 && clock && clock->has_dates();
   if (seconds > 0 && columns.time) encoding.time = layout.names[*columns.time];
   return contents;
 }

@@ -54,6 +54,15 @@ double LogTimes::at(Index line, std::string_view cell) const {
       shown_name(layout_.names[column_]), shown_name(cell));
 }
 
+void LogTimes::require_as_in_training(bool had_dates) const {
+  if (had_dates == has_calendar_) return;
+  refuse_file(layout_.file,
+              "its times, such as {}, are {}, and those that the model's half-life is for were {}. "
+              "Write them as in training, or give a --half-life that suits them.",
+              shown_name(layout_.sample.front()[column_]), has_calendar_ ? "dates" : "no dates",
+              had_dates ? "dates" : "plain numbers");
+}
+
 double LogTimes::half_life(std::string_view text) const {
   constexpr double kHour = 3600;
   constexpr std::string_view kUnits = "shdwy";

@@ -21,6 +21,11 @@ class LogTimes {
   /// --half-life, in the same units. Throws an InputError.
   double half_life(std::string_view text) const;
 
+  bool has_dates() const { return has_calendar_; }
+
+  /// A model's half-life is in the units of the times that it was trained on. Throws an InputError.
+  void require_as_in_training(bool had_dates) const;
+
  private:
   const TableLayout& layout_;
   Index column_;
