@@ -3,6 +3,7 @@ of a million items. Prints Markdown."""
 
 import argparse
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +16,11 @@ from benchmarks.common.markdown import table
 from benchmarks.recommenders import peers, scale
 
 DATA_SETS = ("citeulike", "gowalla", "amazon_cds")
-PEERS = {"popularity": peers.popularity, "EASE": peers.ease, "ALS": peers.als}
+PEERS: dict[str, Callable[[peers.Matrix], peers.Array | None]] = {
+    "popularity": peers.popularity,
+    "EASE": peers.ease,
+    "ALS": peers.als,
+}
 
 
 def run_command(program: Path, data: Path, scratch: Path) -> peers.Array:
@@ -31,9 +36,12 @@ def measure(program: Path, folder: Path, scratch: Path, with_peers: bool) -> lis
     data = folder / "x_train.npz"
     x = scipy.sparse.csr_matrix(scipy.sparse.load_npz(data), dtype=np.float32)
     wanted = scipy.sparse.load_npz(folder / "y_test.npz")
-    others = [partial(peer, x) for peer in PEERS.values() if with_peers]
+    contestants: list[Callable[[], peers.Array | None]] = [
+        partial(run_command, program, data, scratch)
+    ]
+    contestants += [partial(peer, x) for peer in PEERS.values() if with_peers]
     cells = [folder.name]
-    for contestant in (partial(run_command, program, data, scratch), *others):
+    for contestant in contestants:
         start = time.perf_counter()
         best = contestant()
         seconds = time.perf_counter() - start

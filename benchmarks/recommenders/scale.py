@@ -63,7 +63,7 @@ def ranking(build: Path, scratch: Path) -> list[list[str]]:
         [build / "sparsetrain", "--data", data, "--target", "click", "--model", model, "--json"]
     )
     timed = processes.run([build / "serving_benchmark", "candidates", model, CANDIDATES]).answer
-    np.testing.assert_allclose(*timed["scores"], atol=1e-5)
+    np.testing.assert_allclose(timed["scores"][0], timed["scores"][1], atol=1e-5)
     apart, together = 1000 * np.median(timed["seconds"], axis=1)
     return [
         [

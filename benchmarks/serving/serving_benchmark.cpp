@@ -88,12 +88,11 @@ void time_candidates(const std::string& model, Index count) {
   Workspace workspace(predictor);
   const Index shared = predictor.fields() - kOwn;
   const std::array<std::string, 5> values{"v0", "v1", "v2", "v3", "v4"};
-  std::vector<Field> row;
-  std::vector<Field> candidates;
-  for (Index i = 0; i < predictor.fields(); ++i)
-    row.push_back({predictor.field_name(i), values[i % 5]});
+  std::vector<Field> row(predictor.fields());
+  std::vector<Field> candidates(count * kOwn);
+  for (Index i = 0; i < predictor.fields(); ++i) row[i] = {predictor.field_name(i), values[i % 5]};
   for (Index i = 0; i < count * kOwn; ++i)
-    candidates.push_back({predictor.field_name(shared + i % kOwn), values[i * i / 7 % 5]});
+    candidates[i] = {predictor.field_name(shared + i % kOwn), values[i * i / 7 % 5]};
   std::vector<float> together(count);
   std::vector<float> apart(count);
   std::array<std::vector<double>, 2> seconds;

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <functional>
+
 #include <limits>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace recommender {
@@ -140,7 +141,7 @@ void rank(std::span<st::Scored> items, const st::Predictor& retriever, const st:
   std::vector<float> scores(items.size());
   ranker.score_candidates(context, cells, std::ssize(items), scores, workspace);
   for (std::size_t i = 0; i < items.size(); ++i) items[i].score = scores[i];
-  std::ranges::stable_sort(items, std::greater(), &st::Scored::score);
+  std::ranges::sort(items, {}, [](st::Scored each) { return std::pair(-each.score, each.item); });
 }
 
 }  // namespace

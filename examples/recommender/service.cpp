@@ -32,7 +32,7 @@ sparsetrain::Predictor open_retriever(const Settings& settings) {
 
 std::optional<sparsetrain::Predictor> open_ranker(const Settings& settings) {
   if (settings.ranker.empty()) return {};
-  const auto ranker = sparsetrain::Predictor::open(settings.ranker);
+  auto ranker = sparsetrain::Predictor::open(settings.ranker);
   for (sparsetrain::Index i = 0; i < ranker.fields() && ranker.outputs() == 1; ++i) {
     if (ranker.field_name(i) == settings.stages.item_column) return ranker;
   }

@@ -15,7 +15,7 @@ namespace sparsetrain {
 namespace {
 
 /// An id such as 17 has the key of row or column 17 of a matrix.
-std::uint64_t key_of(const IdList* ids, Index place) {
+std::uint64_t stable_key(const IdList* ids, Index place) {
   if (ids == nullptr) return subkey(0, place);
   const std::optional<std::uint64_t> number = whole_number_of((*ids)[place]);
   return number ? subkey(0, *number) : hash_of(std::as_bytes(std::span((*ids)[place])));
@@ -57,10 +57,10 @@ SparseMatrix hashed_from_rows(const Chunk& chunk, const HistorySplit& split, con
   std::vector<std::int32_t> columns;
   std::vector<float> values;
   for (const std::int32_t row : *chunk.order) {
-    const std::uint64_t user = key_of(users, first_row + row);
+    const std::uint64_t user = stable_key(users, first_row + row);
     if (!is_within(user, split.users)) continue;
     for (Index k = labels.offsets[row]; k < labels.offsets[row + 1]; ++k) {
-      if (!is_within(subkey(user, key_of(items, labels.indices[k])), split.fraction)) continue;
+      if (!is_within(subkey(user, stable_key(items, labels.indices[k])), split.fraction)) continue;
       rows.push_back(row);
       columns.push_back(labels.indices[k]);
       values.push_back(labels.values[k]);
@@ -163,7 +163,7 @@ Source split_events(const EncodedData& data, const HistorySplit& split, bool rep
   const double share = split.users * static_cast<double>(log.rows) /
                        static_cast<double>(std::max<Index>(active->size(), 1));
   validation.order = users_to_ask(*validation.targets, *earlier.features, [&](Index row) {
-    return is_within(key_of(log.row_ids.get(), row), share);
+    return is_within(stable_key(log.row_ids.get(), row), share);
   });
   validation.weights = nullptr;
   earlier.held_out = shared(std::move(validation));

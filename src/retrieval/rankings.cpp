@@ -13,9 +13,9 @@ namespace sparsetrain {
 namespace {
 
 /// The lists of a RankingFilter, for calls on one row.
-class Lists {
+class RankedLists {
  public:
-  Lists(const Network& network, const RetrievalOptions& options)
+  RankedLists(const Network& network, const RetrievalOptions& options)
       : filter_(network, options), options_(options) {
     if (options.top_k == 0) refuse("a ranking needs a length. Give --top-k.");
     for (std::int32_t output = 0; output < std::ssize(filter_.barred); ++output) {
@@ -88,7 +88,7 @@ std::vector<std::int32_t> all_items(const serve::Scorer& model) {
 Predictions recommend(const Predictor& model, const Dataset& data,
                       const RetrievalOptions& options) {
   const serve::Scorer& scorer = model.state();
-  const Lists lists(scorer.network(), options);
+  const RankedLists lists(scorer.network(), options);
   const EncodedData rows = encoded_for(scorer, data);
   ServingPool pool(options.threads);
   const auto fill = [&](const Rows& some, Predictions& block) {
@@ -116,7 +116,7 @@ Predictions similar_items(const Predictor& model,
                           const std::optional<std::vector<std::string>>& items,
                           const RetrievalOptions& options) {
   const serve::Scorer& scorer = model.state();
-  const Lists lists(scorer.network(), options);
+  const RankedLists lists(scorer.network(), options);
   std::vector<std::int32_t> asked = items ? std::vector<std::int32_t>() : all_items(scorer);
   for (const std::string& name : items.value_or(std::vector<std::string>())) {
     const std::optional<std::int32_t> item = scorer.find_output(name);

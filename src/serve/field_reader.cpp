@@ -51,6 +51,7 @@ void FieldReader::find_places(const Fields& fields, Index count, Index first_pla
 
 Entry* FieldReader::add_cell(Index column, const Field& field, std::span<Entry> sums, Entry* end,
                              Index& unknown) const {
+  if (!encoder_) return end;
   NumberText digits;
   const std::string_view cell = std::visit(CellText{digits}, field.value);
   const auto outcome = encoder_->encode(column, cell, [&](std::int32_t feature, float value) {
