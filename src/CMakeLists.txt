@@ -11,9 +11,12 @@ set(predict_links fmt::fmt hwy::hwy Threads::Threads)
 set(header_libraries sparsetrain_internals nlohmann_json::nlohmann_json PkgConfig::xxhash)
 add_library(sparsetrain_predict_objects OBJECT EXCLUDE_FROM_ALL ${predict_sources})
 target_link_libraries(sparsetrain_predict_objects PRIVATE ${header_libraries} ${predict_links} hnswlib::hnswlib)
-# Its macros must not reach other sources. Its prefetches read a link past a list's end, which a sanitizer would report.
-set_source_files_properties(serve/item_index.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
-  COMPILE_DEFINITIONS $<$<BOOL:${SPARSETRAIN_SANITIZE}>:NO_MANUAL_VECTORIZATION>)
+# hnswlib's macros must not reach other sources.
+set_source_files_properties(serve/item_index.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(SPARSETRAIN_SANITIZE)
+  # Its prefetches read a link past a list's end, which a sanitizer would report.
+  set_property(SOURCE serve/item_index.cpp PROPERTY COMPILE_DEFINITIONS NO_MANUAL_VECTORIZATION)
+endif()
 set(predict_objects sparsetrain_predict_objects sparsetrain_serve_kernels)
 sparsetrain_add_libraries(sparsetrain_predict predict OBJECTS ${predict_objects} LINK ${predict_links})
 
