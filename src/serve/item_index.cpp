@@ -41,7 +41,7 @@ class ByteSpace final : public hnswlib::SpaceInterface<float> {
  public:
   explicit ByteSpace(Index width) : bytes_(round_up(width, 16)) {}
 
-  std::size_t get_data_size() override { return sizeof(CodeHead) + bytes_; }
+  std::size_t get_data_size() override { return code_size(); }
   hnswlib::DISTFUNC<float> get_dist_func() override { return distance; }
   void* get_dist_func_param() override { return this; }
 
@@ -49,7 +49,7 @@ class ByteSpace final : public hnswlib::SpaceInterface<float> {
     float largest = 0;
     for (const float weight : weights) largest = std::max(largest, std::abs(weight));
     const CodeHead head{std::max(largest / 127, 1e-30F), bias};
-    std::vector<std::int8_t> code(sizeof head + bytes_);
+    std::vector<std::int8_t> code(code_size());
     std::memcpy(code.data(), &head, sizeof head);
     std::ranges::transform(weights, &code[sizeof head], [&](float weight) {
       return static_cast<std::int8_t>(weight / head.scale + std::copysign(0.5F, weight));
@@ -58,6 +58,9 @@ class ByteSpace final : public hnswlib::SpaceInterface<float> {
   }
 
  private:
+  // hnswlib keeps an 8-byte label after a node's odd number of links and its code.
+  std::size_t code_size() const { return sizeof(CodeHead) + bytes_ + sizeof(std::uint32_t); }
+
   static float distance(const void* a, const void* b, const void* space) {
     const auto& self = *static_cast<const ByteSpace*>(space);
     CodeHead first{};
@@ -120,11 +123,17 @@ struct StoredGraph {
 }  // namespace
 
 struct ItemIndex::Graph {
-  explicit Graph(const ItemVectors& items)
+  // Inlining drops hnswlib's warning about too many links, and so the library's use of std::cerr.
+  [[gnu::flatten]] explicit Graph(const ItemVectors& items)
       : space(checked_width(items)), nodes(&space, items.count, kLinks, kBreadthToBuild) {
     prefer_huge_pages(nodes.data_level0_memory_,
                       items.count * static_cast<Index>(nodes.size_data_per_element_));
     nodes.setEf(1);
+    std::vector<float> vector(items.width + 1);
+    for (Index item = 0; item < items.count; ++item) {
+      items.read(item, vector);
+      mean_bias += vector.back() / static_cast<double>(items.count);
+    }
   }
 
   static Index checked_width(const ItemVectors& items) {
@@ -136,7 +145,8 @@ struct ItemIndex::Graph {
   std::vector<std::int8_t> code_of(const ItemVectors& items, Index item) const {
     std::vector<float> vector(items.width + 1);
     items.read(item, vector);
-    return space.code_of(std::span(vector).first(items.width), vector.back());
+    return space.code_of(std::span(vector).first(items.width),
+                         static_cast<float>(vector.back() - mean_bias));
   }
 
   StoredGraph stored() const {
@@ -179,6 +189,9 @@ struct ItemIndex::Graph {
       node_of[nodes.getExternalLabel(node)] = node;
   }
 
+  /// Taking it off changes no ranking. Biases are mostly far below 0, and their products would link
+  /// every item to the least popular ones.
+  double mean_bias = 0;
   ByteSpace space;
   hnswlib::HierarchicalNSW<float> nodes;
   std::vector<hnswlib::tableint> node_of;  ///< each item

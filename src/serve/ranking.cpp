@@ -83,9 +83,12 @@ class Scorer::Ranking {
     const Index wanted = std::max(index.breadth(), 2 * std::min(k, allowed));
     const std::span<const float> query(scratch_.hidden.data(), scorer_.embedding_size());
     const std::uint8_t eligible = options_.only ? kAllowed : 0;
-    Index breadth = wanted * std::max<Index>(scorer_.outputs() / std::max<Index>(allowed, 1), 1) +
-                    std::ssize(seen_);
-    for (; breadth * kScoresAFind < allowed; breadth *= 4) {
+    // What is left out tends to be the user's own items, and so among the first to be found.
+    const Index spare = std::ssize(seen_) + std::min(std::ssize(options_.exclude), 4 * wanted);
+    Index breadth =
+        wanted * std::max<Index>(scorer_.outputs() / std::max<Index>(allowed, 1), 1) + spare;
+    // Whether a first search pays does not depend on the row, so a measured recall holds for all.
+    for (; (breadth - spare) * kScoresAFind < allowed && breadth < allowed; breadth *= 4) {
       const std::span found =
           index.search(query, history, std::span(scratch_.shortlist.data(), breadth));
       const auto others = std::ranges::remove_if(

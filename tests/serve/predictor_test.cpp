@@ -201,7 +201,8 @@ TEST(Predictor, RanksWhatIsLeftAndScoresCandidatesAlone) {
     return items_of(predictor.top_k({seen, values}, std::span(best).first(k), workspace, options));
   };
   EXPECT_THAT(top(0, {}), ElementsAre());
-  EXPECT_THAT(top(3, {.logits = true}), ElementsAre(2, 5, 1));
+  EXPECT_THAT(top(3, {}), ElementsAre(2, 4, 0));
+  EXPECT_THAT(top(3, {.logits = true, .include_seen = true}), ElementsAre(2, 5, 1));
   EXPECT_EQ(best[2].score, 1);
   EXPECT_THAT(top(9, {.exclude = seen}), ElementsAre(4, 0, 3));
   EXPECT_NEAR(best[0].score, std::exp(1) / (2 + 2 * std::exp(1) + 2 * std::exp(2)), 1e-6);
