@@ -173,7 +173,7 @@ struct FitOptions {
 
   bool include_seen = false;  ///< A recommender's validation ranks a user's own items too.
 
-  /// About how many users a split of histories validates on, or 0 for all. If empty: a tenth of
+  /// About how many users a split of histories validates on, or 0 for all. If empty: a twentieth of
   /// them, from 200 to 2,000.
   std::optional<int> validation_users{};
 };

@@ -32,7 +32,7 @@ from ._frames import (
     target_names,
 )
 from ._locks import Locks
-from ._parameters import Parameters, reworded, rewording_errors, warn_of
+from ._parameters import WORDING, Parameters
 from ._weights import Weights, as_file, new_trainer
 
 if TYPE_CHECKING:
@@ -95,12 +95,12 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
         with self._draft() as draft:
             notes, ending, has_converged = draft._train(X, y, sample_weight)
             if isinstance(ending, RuntimeError):
-                ending.args = (reworded(str(ending)),)
+                ending.args = (WORDING.of(str(ending)),)
                 if self.__sklearn_is_fitted__():
                     raise ending
         if ending:
             raise ending
-        warn_of(notes)
+        WORDING.warn_of(notes)
         if not has_converged:
             message = f"{_STILL_IMPROVING} after max_iter={self.max_iter} epochs."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -150,7 +150,7 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
             raise ValueError("partial_fit holds out no rows. Set early_stopping=False.")
         with self._draft() as draft:
             notes = draft._update(X, y, sample_weight, classes)
-        warn_of(notes)
+        WORDING.warn_of(notes)
 
     def _update(
         self, X: Matrix, y: Matrix, sample_weight: ArrayLike | None, classes: ArrayLike | None
@@ -172,7 +172,7 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
     # Training replaces all attributes at once, so that no thread sees parts of two fits.
     @contextmanager
     def _draft(self) -> Iterator["Self"]:
-        with _TURNS_TO_TRAIN.of(self), rewording_errors():
+        with _TURNS_TO_TRAIN.of(self), WORDING.in_errors():
             draft = self._snapshot()
             yield draft
             self.__dict__ = vars(draft).copy()
@@ -219,7 +219,7 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
                 name for name in target if name in names_of(X) and name not in columns["ignore"]
             ]
         table, features = encoded(X, columns, self._weights.schema if goes_on else None)
-        warn_of(table.warnings())
+        WORDING.warn_of(table.warnings())
         features, y = check_X_y(features, y, accept_sparse="csr", multi_output=True, estimator=self)
         y = self._checked_labels(y)
         if not goes_on:
@@ -236,9 +236,9 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
     def _features(self, X: Matrix) -> Matrix:
         if not self._takes_tables():
             return validate_data(self, X, reset=False, accept_sparse="csr")
-        with rewording_errors():
+        with WORDING.in_errors():
             table, features = encoded(X, Parameters()._column_options(), self._weights.schema)
-        warn_of(table.warnings())
+        WORDING.warn_of(table.warnings())
         return features
 
     @property
@@ -276,10 +276,10 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
         for start in range(0, len(examples), length):
             rows = min(length, len(examples) - start)
             values, items = np.empty((rows, width), np.float32), np.empty((rows, k), np.int64)
-            with rewording_errors():
+            with WORDING.in_errors():
                 part = examples.view(self._weights, start, start + rows)
                 warned = self._weights.predict(self._hardware(), part, options, values, items)
-            warn_of(warned)
+            WORDING.warn_of(warned)
             yield values, items
 
     def _scores(self, X: Matrix, *, logits: bool = False) -> NDArray[np.float32]:
@@ -293,7 +293,7 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
         check_is_fitted(self)
         if isinstance(context, Mapping):
             context = arrow().Table.from_pylist([dict(context)])
-        with rewording_errors():
+        with WORDING.in_errors():
             width, values, *_ = self._weights.predictor().score_candidates(
                 stream_of(context), stream_of(candidates), {}
             )

@@ -2,10 +2,7 @@
 
 import math
 import os
-import re
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -15,7 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state, check_scalar
 
 from . import _core
-from ._weights import MEMORY_FILES, Options
+from ._messages import Wording
+from ._weights import Options
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -47,34 +45,19 @@ _NAMES_OF_FLAGS = (
 )
 
 
-def reworded(message: str) -> str:
-    """The library's messages name the command's flags, and the files that a model passes."""
-
-    def parameter(flag: re.Match[str]) -> str:
-        name = _NAMES_OF_FLAGS.get(flag[0], "")
-        is_known = flag[0] in ("--already-hashed", "--top-k", "--exclude-seen") or hasattr(
-            Parameters, name
-        )
-        return name if is_known else flag[0]
-
-    message = re.sub(f"{MEMORY_FILES}[0-9]+", "the model", message)
-    return re.sub(r"(?<!\S)--[a-z][a-z0-9-]*", parameter, message)
+def _parameter_of(flag: str) -> str:
+    name = _NAMES_OF_FLAGS.get(flag, "")
+    is_known = flag in ("--already-hashed", "--top-k", "--exclude-seen") or hasattr(
+        Parameters, name
+    )
+    return name if is_known else flag
 
 
-def warn_of(messages: list[str]) -> None:
-    for message in messages:
-        category = ConvergenceWarning if message.startswith("The model does ") else UserWarning
-        warnings.warn(reworded(message), category, stacklevel=3)
+def _category_of(message: str) -> type[Warning]:
+    return ConvergenceWarning if message.startswith("The model does ") else UserWarning
 
 
-@contextmanager
-def rewording_errors() -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, RuntimeError) as error:
-        if reworded(str(error)) != str(error):
-            error.args = (reworded(str(error)),)
-        raise
+WORDING = Wording(_parameter_of, stacklevel=3, category_of=_category_of)
 
 
 def _is_auto(value: Any) -> bool:

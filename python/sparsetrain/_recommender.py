@@ -2,10 +2,6 @@
 
 import json
 import os
-import re
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -17,7 +13,8 @@ from numpy.typing import NDArray
 from . import _core
 from ._events import Events, frame_in, guess_column, library_of, listed, spelt, typed
 from ._frames import Frame, is_frame
-from ._weights import MEMORY_FILES, Options, Weights, new_trainer
+from ._messages import Wording
+from ._weights import Options, Weights, new_trainer
 
 # The command's flags with underscores, for the names that the library's table gives Python.
 _PARAMETERS = {flag[2:].replace("-", "_"): name for flag, name in _core.parameter_names().items()}
@@ -30,27 +27,11 @@ class Vectors(NamedTuple):
     vectors: NDArray[np.float32]  # [ids, size]
 
 
-def _reworded(message: str) -> str:
-    def parameter(flag: re.Match[str]) -> str:
-        return {"top-k": "k", "except": "exclude"}.get(flag[1], flag[1].replace("-", "_"))
-
-    message = re.sub(f"{MEMORY_FILES}[0-9]+", "the model", message)
-    return re.sub(r"(?<!\S)--([a-z][a-z0-9-]*)", parameter, message)
+def _parameter_of(flag: str) -> str:
+    return {"--top-k": "k", "--except": "exclude"}.get(flag, flag[2:].replace("-", "_"))
 
 
-@contextmanager
-def _rewording_errors() -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, RuntimeError) as error:
-        if type(error) in (ValueError, RuntimeError):
-            error.args = (_reworded(str(error)),)
-        raise
-
-
-def _warn_of(messages: list[str]) -> None:
-    for message in messages:
-        warnings.warn(_reworded(message), stacklevel=4)
+_WORDING = Wording(_parameter_of, stacklevel=4)
 
 
 @dataclass
@@ -146,7 +127,7 @@ class Recommender:
         state = self._fitted()
         events, asked = self._histories(state, users)
         options = self._ranking(k, only, exclude, approximate) | {"include_seen": include_seen}
-        with _rewording_errors():
+        with _WORDING.in_errors():
             rows = events.rows(self._columns(), state.weights.schema, False)
             if approximate or (asked is not None and len(asked) < _FEWEST_FOR_BATCHES):
                 found = state.predictor(approximate).recommend(rows, options)
@@ -168,7 +149,7 @@ class Recommender:
         """The `k` items most like each of these, or of all, as rows of item, similar and score."""
         state = self._fitted()
         options = self._ranking(k, only, exclude, approximate)
-        with _rewording_errors():
+        with _WORDING.in_errors():
             names = None if items is None else spelt(items)
             found = state.predictor(approximate).similar_items(names, options)
         ids, columns = state.item_ids(), (self.item or "item", "similar")
@@ -177,7 +158,7 @@ class Recommender:
     def item_vectors(self) -> Vectors:
         """Their inner products with a user's vector rank them as `recommend` does."""
         state = self._fitted()
-        with _rewording_errors():
+        with _WORDING.in_errors():
             size, values, *_ = state.weights.predictor().item_vectors(self._hardware())
         ids = state.item_ids().to_numpy(zero_copy_only=False)
         return Vectors(ids, np.frombuffer(values, np.float32).reshape(-1, size))
@@ -186,7 +167,7 @@ class Recommender:
         """`users` is as for `recommend`."""
         state = self._fitted()
         events, asked = self._histories(state, users)
-        with _rewording_errors():
+        with _WORDING.in_errors():
             rows = events.rows(self._columns(), state.weights.schema, False)
             size, values, _, names, _ = state.weights.predictor().user_vectors(
                 rows, self._hardware()
@@ -207,7 +188,7 @@ class Recommender:
         _core.save_file(name, [state.weights.file()], b"")
         if not index:
             return None
-        with _rewording_errors():
+        with _WORDING.in_errors():
             schema, events = state.weights.schema, state.events
             rows = events.rows(self._columns(), schema, False) if events else None
             report = _core.build_index(name, rows, recall, self._hardware().get("n_jobs", 0))
@@ -294,7 +275,7 @@ class Recommender:
         options = self._library_options()
         flags = [flag for flag, name in _core.parameter_names().items() if name in options]
         columns = self._columns() | {"keeps_times": options.get("split") == "time"}
-        with _rewording_errors():
+        with _WORDING.in_errors():
             rows = events.rows(columns, start.schema if start else None, True)
             options |= {"given": flags, "inherits_network": True}
             trainer = new_trainer(rows.schema(), options, start.file() if start else b"")
@@ -306,7 +287,7 @@ class Recommender:
         self.history_ = json.loads(history)
         if ending:
             raise ending
-        _warn_of(notes)
+        _WORDING.warn_of(notes)
         return self
 
 
@@ -326,7 +307,7 @@ def _lines(
 ) -> dict[str, Any]:
     """A line for each place of each ranking."""
     k, values, outputs, rows, notes = found
-    _warn_of(notes)
+    _WORDING.warn_of(notes)
     order = _order_of(rows, asked)
     best = np.frombuffer(outputs, np.int64).reshape(-1, k)[order]
     scores = np.frombuffer(values, np.float32).reshape(-1, k)[order]

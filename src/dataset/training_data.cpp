@@ -97,7 +97,7 @@ bool splits_histories(const FitOptions& options, const EncodedData& given) {
 
 // What is held out is not learnt, so no more is taken than a steady score needs.
 Index users_to_validate(const FitOptions& options, Index users) {
-  const Index wanted = options.validation_users.value_or(std::clamp<Index>(users / 10, 200, 2000));
+  const Index wanted = options.validation_users.value_or(std::clamp<Index>(users / 20, 200, 2000));
   return wanted == 0 ? users : std::min(wanted, users);
 }
 

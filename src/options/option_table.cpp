@@ -233,7 +233,7 @@ void add_run(OptionBuilder& add) {
              "What to hold out; auto goes by the labels and by --time and --group")
       .scope(kNobody);
   add.count("--validation-users", &O::validation_users, 0,
-            "About how many histories to validate on; 0 for all (default: a tenth, 200 to 2,000)")
+            "About how many histories to validate on; 0 for all (default: 5%, 200 to 2,000)")
       .scope(kNobody);
   add.count("--validate-every", &O::validate_every, 1,
             "Steps between validations (default: at each epoch's end)");

@@ -210,6 +210,22 @@ TEST_P(Features, AStoppedPassGoesOnFromItsState) {
   }
 }
 
+// The float64 twin of a tied step rounds nothing, so a lower precision must stay near it and move.
+TEST_P(Features, EachPrecisionRoundsATiedModelsProducts) {
+  Job job{{.rows = 40, .hidden = {24}, .input_dropout = 0.5F, .tied = true},
+          {.lr = 0.1, .first_layer = kTouched, .kind = kSgd},
+          {.negatives = 17}};
+  job.batch_size = job.sizes.rows;
+  const std::vector<double> exact = run_float64(job).tensors[0];
+  const double unrounded = distance_between(run_engine(job, on(3, true)).tensors[0], exact);
+  for (const Precision precision : {kTf32, kBf16, kFp16}) {
+    job.precision = precision;
+    const double distance = distance_between(run_engine(job, on(3, true)).tensors[0], exact);
+    EXPECT_LT(distance, tolerance_of(job)) << static_cast<int>(precision);
+    EXPECT_GT(distance, 4 * unrounded) << static_cast<int>(precision);
+  }
+}
+
 // One step of SGD at rate 1 subtracts the gradient itself.
 TEST_P(Features, ATiedModelsGradientsMatchFiniteDifferences) {
   Job job{{.rows = 11,
