@@ -29,7 +29,7 @@ set(cuda_kernel_sources
 set(cuda_backend_sources
   batch_feed.cpp blas.cpp copy_collective.cpp cuda_backend.cpp layer_stack.cpp module.cpp
   ${nccl_source} queue.cpp resident_data.cpp resources.cpp row_scorer.cpp sparse_product.cpp
-  staged_rows.cpp table_passes.cpp tied_head.cpp)
+  staged_rows.cpp table_passes.cpp tied_head.cpp wide_head.cpp)
 list(TRANSFORM cuda_kernel_sources PREPEND ${PROJECT_SOURCE_DIR}/kernels/cuda/)
 list(TRANSFORM cuda_backend_sources PREPEND ${PROJECT_SOURCE_DIR}/src/backend/cuda/)
 set(cuda_sources ${cuda_kernel_sources} ${cuda_backend_sources}

@@ -74,12 +74,15 @@ void print_json(const DataSummary& data) {
 }
 
 void print_json(const ModelSummary& model) {
-  Json object{{"format", name_of(model.kind, kModelKindNames)},
-              {"features", model.schema.features},
-              {"hidden", model.network.hidden},
-              {"norm", name_of(model.network.norm, kNormNames)},
-              {"outputs", model.outputs},
-              {"parameters", model.parameters}};
+  Json object{
+      {"format", name_of(model.kind, kModelKindNames)},
+      {"features", model.schema.features},
+      {"hidden", model.network.hidden},
+      {"norm", name_of(model.network.norm, kNormNames)},
+      {"outputs", model.outputs},
+      {"parameters", model.parameters},
+      {"table_precision", name_of(model.network.table_precision.value_or(TablePrecision::kFp32),
+                                  kTablePrecisionNames)}};
   if (model.kind != ModelSummary::Kind::kBareWeights) {
     object.update({{"activation", name_of(model.network.activation, kActivationNames)},
                    {"task", name_of(model.schema.task, kTaskNames)},

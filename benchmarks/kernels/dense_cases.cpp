@@ -39,7 +39,8 @@ void add_dense_layer(Index rows, Index depth, Index width, double zero_share) {
   const auto layer = std::make_shared<DenseLayer>(rows, depth, width, zero_share);
   const cpu::Kernels& kernels = cpu::best_kernels();
   const RowTable weights = layer->weights.table();
-  const cpu::Dense dense{.weights = weights.weights, .inputs = depth, .width = width};
+  const cpu::Dense dense{
+      .weights = weights.weights, .inputs = depth, .width = width, .stride = width};
   const float* inputs = layer->inputs.data();
   const float* deltas = layer->deltas.data();
   float* result = layer->result.data();

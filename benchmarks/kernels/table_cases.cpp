@@ -76,7 +76,8 @@ class SparseLayer : public std::enable_shared_from_this<SparseLayer> {
     // Both store the gradients of the touched rows alone, side by side.
     const Index width = table().width;
     const Call our_gradients = each_batch([this, width](const SparseBatch& batch) {
-      gradients(batch, places_.data(), {{.width = width}, gradients_.data(), &state_, nullptr});
+      gradients(batch, places_.data(),
+                {{.width = width, .stride = width}, gradients_.data(), &state_, nullptr});
     });
     const Call eigen_gradients = in_turn([&](const SparseBatch& batch) {
       const RowTable deltas{
@@ -165,7 +166,7 @@ class SparseLayer : public std::enable_shared_from_this<SparseLayer> {
                              kernel_scratch());
   }
 
-  const cpu::Kernels& kernels_ = cpu::best_kernels();
+  const cpu::TableKernels& kernels_ = cpu::best_kernels().of_floats;
   const StepState& state_ = WarmOptimizer::get().state;
   std::string shape_;
   Parameters weights_;

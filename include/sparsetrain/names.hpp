@@ -80,6 +80,9 @@ inline constexpr Names<Precision, 4> kPrecisionNames{{{"fp32", Precision::kFp32}
                                                       {"bf16", Precision::kBf16},
                                                       {"fp16", Precision::kFp16}}};
 
+inline constexpr Names<TablePrecision, 2> kTablePrecisionNames{
+    {{"fp32", TablePrecision::kFp32}, {"bf16", TablePrecision::kBf16}}};
+
 template <class Enum, std::size_t N>
 constexpr std::string_view name_of(Enum value, const Names<Enum, N>& names) {
   for (const auto& [name, named] : names) {

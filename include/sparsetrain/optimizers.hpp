@@ -29,7 +29,9 @@ inline constexpr std::array kOptimizerTraits{
     OptimizerTraits{"nadam", OptimizerTraits::kBetas, OptimizerTraits::kBetas, 1e-3, 0, 0, false},
     OptimizerTraits{"sgd", OptimizerTraits::kMomentum, OptimizerTraits::kNoMoment, 1e-2},
     OptimizerTraits{"adagrad", OptimizerTraits::kNoMoment, OptimizerTraits::kNoDecay, 1e-3, 0, 0.1},
-    OptimizerTraits{"rmsprop", OptimizerTraits::kMomentum, OptimizerTraits::kRho}};
+    OptimizerTraits{"rmsprop", OptimizerTraits::kMomentum, OptimizerTraits::kRho},
+    OptimizerTraits{"rowwise_adagrad", OptimizerTraits::kNoMoment, OptimizerTraits::kNoDecay,
+                    1e-2}};
 
 constexpr const OptimizerTraits& traits_of(Optimizer kind) {
   return kOptimizerTraits.at(static_cast<std::size_t>(kind));

@@ -47,6 +47,9 @@ struct NetworkOptions {
   /// Takes log2(1 + x) of features and labels, when scoring too. If empty: that of `init`, or else
   /// for a recommender whose values have a heavy tail.
   std::optional<bool> log_counts{};
+
+  /// In training and in the model file. If empty: that of `init`, or fp32.
+  std::optional<TablePrecision> table_precision{};
 };
 
 /// Which rows of the first layer, and of a sampled last layer, a step penalises.
@@ -96,8 +99,9 @@ enum class Schedule {
   kAuto,
 };
 
-/// The optimizers are Keras's. A fit chooses the learning rate, its schedule and the L2 penalty
-/// together, from the data. Once any of them or another optimizer is given, the rest are Keras's.
+/// The optimizers are Keras's, but row-wise Adagrad is FBGEMM's. A fit chooses the learning rate,
+/// its schedule and the L2 penalty together, from the data. Once any of them or another optimizer
+/// is given, the rest are Keras's.
 struct OptimizerOptions {
   std::optional<double> lr{};  ///< See learning_rate().
   double beta1 = 0.9;

@@ -30,9 +30,12 @@ enum class Loss {
   kHuber,
 };
 
-enum class Optimizer { kAdam, kAdamw, kNadam, kSgd, kAdagrad, kRmsprop };
+enum class Optimizer { kAdam, kAdamw, kNadam, kSgd, kAdagrad, kRmsprop, kRowwiseAdagrad };
 
-/// What the operands of the dense layers' products are rounded to. Weights and sums stay float32.
+/// What the operands of the dense layers' products are rounded to. Sums stay float32.
 enum class Precision { kFp32, kTf32, kBf16, kFp16 };
+
+/// In what the first layer's weights and their moments are kept.
+enum class TablePrecision { kFp32, kBf16 };
 
 }  // namespace sparsetrain

@@ -25,20 +25,20 @@ void finish_outputs(const Outputs& outputs, Index row, Index column, const float
                     Index count) {
   const Index offset = row * outputs.width + column;
   float* values = outputs.values + offset;
-  if (outputs.bias == nullptr) return copy_floats(sums, count, values);
-  const float* bias = outputs.bias + column;
-  const auto store = [=](float* to, const auto& change) SPARSETRAIN_LANES {
+  if (outputs.bias == nullptr && !outputs.accumulates) return copy_floats(sums, count, values);
+  const float* bias = outputs.accumulates ? values : outputs.bias + column;
+  const auto put = [=](float* to, const auto& change) SPARSETRAIN_LANES {
     for_each_vector(count, [=](auto d, Index i) SPARSETRAIN_LANES {
       hn::StoreU(change(hn::LoadU(d, sums + i) + hn::LoadU(d, bias + i)), d, to + i);
     });
   };
   if (!outputs.rule.hidden || outputs.sums != nullptr) {
-    store(outputs.rule.hidden ? outputs.sums + offset : values,
-          [](auto sum) SPARSETRAIN_LANES { return sum; });
+    put(outputs.rule.hidden ? outputs.sums + offset : values,
+        [](auto sum) SPARSETRAIN_LANES { return sum; });
   }
   if (!outputs.rule.hidden) return;
   with_known_relu(outputs.rule, [=](Nonlinearity rule) SPARSETRAIN_LANES {
-    store(values, [=](auto sum) SPARSETRAIN_LANES { return activate(rule.activation, sum); });
+    put(values, [=](auto sum) SPARSETRAIN_LANES { return activate(rule.activation, sum); });
   });
   const float rate = outputs.rule.dropout;
   if (rate == 0) return;
@@ -63,4 +63,16 @@ void finish_deltas(const Outputs& outputs, float* all_deltas, Index row, Index c
       hn::StoreU(through_activation(rule, hn::LoadU(d, kept + i), delta), d, deltas + i);
     });
   });
+}
+
+void finish_rows(Range rows, const float* sums, const Outputs& outputs) {
+  for (Index row = rows.begin; row < rows.end; ++row) {
+    finish_outputs(outputs, row, 0, sums + row * outputs.width, outputs.width);
+  }
+}
+
+void finish_delta_rows(Range rows, const float* sums, const Outputs& outputs, float* deltas) {
+  for (Index row = rows.begin; row < rows.end; ++row) {
+    finish_deltas(outputs, deltas, row, 0, sums + row * outputs.width, outputs.width);
+  }
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <type_traits>
 
 #include "kernels/cpu/targets.hpp"
 #include "kernels/math/advance.hpp"
@@ -44,25 +45,26 @@ namespace {
 
 const Kernels* target_kernels() {
   static const Kernels kernels{.instruction_set = hwy::TargetName(HWY_TARGET),
-                               .settle_rows = settle_rows,
-                               .sparse_forward = sparse_forward,
-                               .drifting_forward = drifting_forward,
+                               .of_floats = kTableKernels<float>,
+                               .of_bf16 = kTableKernels<Bf16>,
                                .finish_rows = finish_rows,
+                               .finish_delta_rows = finish_delta_rows,
                                .dense_forward = dense_forward,
                                .column_moments = column_moments,
                                .normalize = normalize,
                                .denormalize = denormalize,
                                .losses = losses,
+                               .extend_softmaxes = extend_softmaxes,
                                .probabilities = probabilities,
                                .dense_backward = dense_backward,
                                .dense_gradients = dense_gradients,
                                .vector_gradients = vector_gradients,
-                               .table_gradients = table_gradients,
+
                                .measure = measure,
                                .update = update,
                                .gather_candidates = gather_candidates,
                                .update_candidates = update_candidates,
-                               .read_rows = read_rows,
+
                                .scale_vectors = scale_vectors,
                                .contrast = contrast,
                                .unscale_deltas = unscale_deltas};

@@ -7,6 +7,7 @@
 #include "kernels/math/objective.hpp"
 #include "kernels/math/range.hpp"
 #include "kernels/math/row_table.hpp"
+#include "kernels/math/softmax_part.hpp"
 #include "kernels/math/step_state.hpp"
 #include "kernels/math/tied_batch.hpp"
 
@@ -58,6 +59,7 @@ struct Outputs {
   std::uint64_t dropout_key;
   Index first_position;  ///< of row 0, in the global batch
   float* sums;           ///< [rows, width] what the activation took; may be null
+  bool accumulates;      ///< Bare sums are added to the values.
 };
 
 /// The weights of a dense layer.
@@ -65,6 +67,7 @@ struct Dense {
   const float* weights;  ///< [inputs, width], or transposed
   Index inputs;
   Index width;
+  Index stride;  ///< from a row of the weights to the next
   bool transposed;
   Precision precision;
 };
@@ -85,12 +88,12 @@ struct Normalization {
 /// into the table.
 struct Destination {
   RowTable table;
-  float* gradients;  ///< [table.rows, table.width]
+  float* gradients;  ///< laid out as the table's weights are
   const StepState* state;
   Measure* measures;  ///< one for each of a batch's columns
 };
 
-/// The last layer, with its targets.
+/// Some columns of the last layer, with the targets of all.
 struct Logits {
   const float* values;  ///< [rows, width]
   Index width;
@@ -99,12 +102,15 @@ struct Logits {
   const float* weights;  ///< [rows]
   float delta_scale;     ///< the loss scale / the real rows of the global batch
   float* deltas;         ///< [rows, width]; may be null, or `values`
-  LossStats* row_stats;  ///< [rows]
+  LossStats* row_stats;  ///< [rows] What concerns a whole row goes with its first column.
+
+  Index first_column = 0;
+  Index outputs = width;
+  const SoftmaxPart* softmaxes = nullptr;  ///< [rows] of all outputs, unless these are all
 };
 
-struct Kernels {
-  const char* instruction_set;
-
+/// The passes over a table with one type of cell.
+struct TableKernels {
   /// Adds to the weights of these rows the drift that they still lack.
   void (*settle_rows)(const std::int32_t* slots, Index count, const RowTable& table,
                       const StepState& state);
@@ -116,8 +122,29 @@ struct Kernels {
   void (*drifting_forward)(CsrView rows, Range run, const RowTable& table, const StepState& state,
                            const Outputs& outputs);
 
+  /// The gradients of the table's rows for a run of the batch's columns, which are settled.
+  void (*table_gradients)(const Columns& columns, Range run, const float* deltas,
+                          const Destination& destination, float* scratch);
+
+  /// Copies out caught-up weights, and leaves the table as it is.
+  void (*read_rows)(const RowTable& table, const StepState& state, Index first_row, Index rows,
+                    float* weights);
+};
+
+struct Kernels {
+  const char* instruction_set;
+  TableKernels of_floats;
+  TableKernels of_bf16;
+
+  const TableKernels& of(const RowTable& table) const {
+    return table.is_bf16 ? of_bf16 : of_floats;
+  }
+
   /// Turns bare sums into outputs. They may share their memory.
   void (*finish_rows)(Range rows, const float* sums, const Outputs& outputs);
+
+  /// From the deltas of some outputs, to those of their sums.
+  void (*finish_delta_rows)(Range rows, const float* from, const Outputs& outputs, float* deltas);
 
   /// A block of the outputs, from inputs [rows, layer.inputs].
   void (*dense_forward)(Block block, const float* inputs, const Dense& layer,
@@ -133,6 +160,9 @@ struct Kernels {
   void (*denormalize)(Range rows, const Normalization& norm, const float* from, float* to);
 
   void (*losses)(Range rows, const Logits& logits);
+
+  /// Extends each row's part by its logits, [rows, columns].
+  void (*extend_softmaxes)(Index rows, const float* logits, Range columns, SoftmaxPart* parts);
 
   /// Turns logits into probabilities, in place.
   void (*probabilities)(Range rows, float* values, Index width, Objective objective);
@@ -150,10 +180,6 @@ struct Kernels {
   void (*vector_gradients)(Block block, const float* deltas, const float* factors, Index rows,
                            const Destination& destination, float* scratch);
 
-  /// The gradients of the table's rows for a run of the batch's columns, which are settled.
-  void (*table_gradients)(const Columns& columns, Range run, const float* deltas,
-                          const Destination& destination, float* scratch);
-
   // These two take a run of the floats of a one-row table.
   Measure (*measure)(const RowTable& flat, const float* gradients, Range run,
                      const StepState& state);
@@ -164,10 +190,6 @@ struct Kernels {
                             const StepState& state, float* rows);
   void (*update_candidates)(const Entry* candidates, Range run, const RowTable& table,
                             const StepState& state, const float* gradients);
-
-  /// Copies out caught-up weights, and leaves the table as it is.
-  void (*read_rows)(const RowTable& table, const StepState& state, Index first_row, Index rows,
-                    float* weights);
 
   void (*scale_vectors)(Range rows, const Vectors& vectors);
 

@@ -1,17 +1,18 @@
 // A sparse line times a dense matrix, summed in registers. Part of kernels.cpp.
 
-/// The rows that entries name are `stride` floats apart.
+/// The rows that entries name are `stride` cells apart.
+template <class Cell>
 struct DenseRows {
-  const float* data;
+  const Cell* data;
   Index stride;
 
-  const float* row(const Entry& entry) const { return data + entry.index * stride; }
+  const Cell* row(const Entry& entry) const { return data + entry.index * stride; }
 };
 
 /// Calls `expect(entry, column, count)` for each entry, where it is about to read those columns.
-template <int kVectors, class D, class Expect>
-HWY_INLINE void sum_vectors(D d, const Entry* begin, const Entry* end, DenseRows rows, Index column,
-                            float* sums, const Expect& expect) {
+template <int kVectors, class D, class Cell, class Expect>
+HWY_INLINE void sum_vectors(D d, const Entry* begin, const Entry* end, DenseRows<Cell> rows,
+                            Index column, float* sums, const Expect& expect) {
   constexpr Index kStep = hn::MaxLanes(D());
   hn::Vec<D> totals[kVectors];
 #pragma GCC unroll 8
@@ -19,11 +20,11 @@ HWY_INLINE void sum_vectors(D d, const Entry* begin, const Entry* end, DenseRows
   for (const Entry* entry = begin; entry != end; ++entry) {
     expect(entry, column, kVectors * kStep);
     const auto value = hn::Set(d, entry->value);
-    const float* row = rows.row(*entry) + column;
+    const Cell* row = rows.row(*entry) + column;
     asm("" : "+r"(row));  // Or GCC keeps a pointer for each vector, and spills them.
 #pragma GCC unroll 8
     for (Index v = 0; v < kVectors; ++v) {
-      totals[v] = MulAdd(value, hn::LoadU(d, row + v * kStep), totals[v]);
+      totals[v] = MulAdd(value, load(d, row + v * kStep), totals[v]);
     }
   }
 #pragma GCC unroll 8
@@ -31,8 +32,8 @@ HWY_INLINE void sum_vectors(D d, const Entry* begin, const Entry* end, DenseRows
 }
 
 /// Sums columns `first` up to `count` of the rows that the entries name, each times its value.
-template <int kVectors = 8, class Expect>
-HWY_INLINE void sum_line(const Entry* begin, const Entry* end, DenseRows rows, Index count,
+template <int kVectors = 8, class Cell, class Expect>
+HWY_INLINE void sum_line(const Entry* begin, const Entry* end, DenseRows<Cell> rows, Index count,
                          float* sums, const Expect& expect, Index first = 0) {
   constexpr Index kRun = kVectors * kLanes;
   // A last run that overlaps the one before it gives the same sums, and costs less than narrow

@@ -1,27 +1,33 @@
 // Probabilities, losses and the last layer's deltas. Part of kernels.cpp.
 
-/// One row of the last layer.
+/// Some columns of one row of the last layer.
 struct LossRow {
   const float* logits;
+  Index first;
   Index width;
-  const Entry* targets;
-  const Entry* targets_end;
+  Index outputs;
+  std::span<const Entry> targets;  ///< those among these columns
   float delta_scale;
   float* deltas;  ///< may be null, or `logits`
+
+  Index place_of(const Entry& target) const { return target.index - first; }
 };
 
-LossStats softmax_loss(const Objective& objective, const LossRow& row) {
-  const float largest = largest_of(row.logits, row.width);
+/// `whole` is null where the columns are all that the row has.
+LossStats softmax_loss(const Objective& objective, const LossRow& row,
+                       std::span<const Entry> all_targets, const SoftmaxPart* whole) {
+  const float largest = whole != nullptr ? whole->largest : largest_of(row.logits, row.width);
   const float kept = 1 - objective.smoothing;
-  const float floor = objective.target_floor(row.width);
+  const float floor = objective.target_floor(row.outputs);
   float mass = objective.smoothing;
-  float shortfall = 0;
-  const Entry* label = row.targets;
-  for (const Entry* target = row.targets; target != row.targets_end; ++target) {
-    mass += kept * target->value;
-    shortfall += kept * target->value * (largest - row.logits[target->index]);
-    if (target->value > label->value) label = target;
+  Entry label{-1, -INFINITY};
+  for (const Entry& target : all_targets) {
+    mass += kept * target.value;
+    if (target.value > label.value) label = target;
   }
+  float shortfall = 0;
+  for (const Entry& target : row.targets)
+    shortfall += kept * target.value * (largest - row.logits[row.place_of(target)]);
   if (floor > 0) {
     Total gaps;
     for_each_vector(row.width, [&](auto d, Index i) SPARSETRAIN_LANES {
@@ -29,18 +35,33 @@ LossStats softmax_loss(const Objective& objective, const LossRow& row) {
     });
     shortfall += floor * gaps.get();
   }
-  const bool correct = label != row.targets_end && row.logits[label->index] == largest &&
-                       largest_of(row.logits, label->index) < largest;
+  const bool correct = whole != nullptr ? whole->column == label.index
+                                        : label.index >= 0 && row.logits[label.index] == largest &&
+                                              largest_of(row.logits, label.index) < largest;
 
-  const float total = exponentiate(row.logits, row.width, largest, row.deltas);
+  const float own_total = exponentiate(row.logits, row.width, largest, row.deltas);
+  const float total = whole != nullptr ? whole->total : own_total;
   if (row.deltas != nullptr) {
     scale_and_shift(row.deltas, row.width, row.delta_scale * mass / total,
                     -row.delta_scale * floor);
-    for (const Entry* target = row.targets; target != row.targets_end; ++target) {
-      row.deltas[target->index] -= row.delta_scale * kept * target->value;
-    }
+    for (const Entry& target : row.targets)
+      row.deltas[row.place_of(target)] -= row.delta_scale * kept * target.value;
   }
+  if (row.first > 0) return {.loss = shortfall};
   return {.loss = softmax_cross_entropy(mass, shortfall, total), .correct = correct ? 1 : 0};
+}
+
+void extend_softmaxes(Index rows, const float* logits, Range columns, SoftmaxPart* parts) {
+  const Index width = columns.size();
+  for (Index row = 0; row < rows; ++row, logits += width) {
+    SoftmaxPart part{largest_of(logits, width)};
+    part.total = exponentiate(logits, width, part.largest, nullptr);
+    if (part.largest > parts[row].largest) {
+      part.column = static_cast<std::int32_t>(
+          columns.begin + (std::find(logits, logits + width, part.largest) - logits));
+    }
+    parts[row].extend(part);
+  }
 }
 
 /// The sum of log(1 + x) over at most kBlockColumns values in [0, 1], with one logarithm for each
@@ -71,18 +92,18 @@ class LogTotal {
 /// For any other loss. `dense` is kBlockColumns zeros, which hold a run of the targets meanwhile.
 template <bool kRegression>
 LossStats separate_losses(Objective objective, const LossRow& row, float* dense) {
-  const float share = objective.output_share(row.width);
-  const float floor = objective.target_floor(row.width);
+  const float share = objective.output_share(row.outputs);
+  const float floor = objective.target_floor(row.outputs);
   const float delta_scale = row.delta_scale * share;
-  const bool positive = row.targets != row.targets_end && row.targets->value > 0.5F;
-  LossStats stats{.correct = !kRegression && row.width == 1 &&
+  const bool positive = !row.targets.empty() && row.targets.front().value > 0.5F;
+  LossStats stats{.correct = !kRegression && row.outputs == 1 &&
                              (row.logits[0] + objective.logit_offset > 0) == positive};
-  const Entry* next = row.targets;
+  auto next = row.targets.begin();
   for (Index first = 0; first < row.width; first += kBlockColumns) {
     const Index count = std::min(kBlockColumns, row.width - first);
-    const Entry* begin = next;
-    for (; next != row.targets_end && next->index < first + count; ++next) {
-      dense[next->index - first] = next->value * (1 - objective.smoothing);
+    auto begin = next;
+    for (; next != row.targets.end() && row.place_of(*next) < first + count; ++next) {
+      dense[row.place_of(*next) - first] = next->value * (1 - objective.smoothing);
     }
     Total loss;
     LogTotal logs;
@@ -111,7 +132,7 @@ LossStats separate_losses(Objective objective, const LossRow& row, float* dense)
       }
       if (deltas != nullptr) hn::StoreU(slope * hn::Set(d, delta_scale), d, deltas + first + i);
     });
-    for (; begin != next; ++begin) dense[begin->index - first] = 0;
+    for (; begin != next; ++begin) dense[row.place_of(*begin) - first] = 0;
     stats.loss += share * (loss.get() + (kRegression ? 0 : logs.get()));
     if constexpr (kRegression) {
       stats.squared_error += share * squares.get();
@@ -122,18 +143,19 @@ LossStats separate_losses(Objective objective, const LossRow& row, float* dense)
 }
 
 LossStats stated_losses(const Objective& objective, const LossRow& row) {
-  LossStats stats{.stated_cells = row.targets_end - row.targets};
+  LossStats stats{.stated_cells = std::ssize(row.targets)};
   float* cleared = row.deltas;
-  for (const Entry* target = row.targets; target != row.targets_end; ++target) {
-    const float error = row.logits[target->index] - target->value;
+  for (const Entry& target : row.targets) {
+    const Index place = row.place_of(target);
+    const float error = row.logits[place] - target.value;
     float slope = 0;
-    stats.loss += scalar::output_loss(objective, row.logits[target->index], target->value, slope);
+    stats.loss += scalar::output_loss(objective, row.logits[place], target.value, slope);
     stats.squared_error += error * error;
     stats.absolute_error += std::abs(error);
     if (row.deltas == nullptr) continue;
-    std::fill(cleared, row.deltas + target->index, 0.0F);
-    row.deltas[target->index] = row.delta_scale * slope;
-    cleared = row.deltas + target->index + 1;
+    std::fill(cleared, row.deltas + place, 0.0F);
+    row.deltas[place] = row.delta_scale * slope;
+    cleared = row.deltas + place + 1;
   }
   if (row.deltas != nullptr) std::fill(cleared, row.deltas + row.width, 0.0F);
   return stats;
@@ -143,17 +165,27 @@ void losses(Range rows, const Logits& logits) {
   const Objective& objective = logits.objective;
   float dense[kBlockColumns] = {};
   for (Index i = rows.begin; i < rows.end; ++i) {
-    const LossRow row{logits.values + i * logits.width,
-                      logits.width,
-                      logits.targets.entries + logits.targets.starts[i],
-                      logits.targets.entries + logits.targets.starts[i + 1],
-                      logits.delta_scale * logits.weights[i],
-                      logits.deltas == nullptr ? nullptr : logits.deltas + i * logits.width};
-    LossStats stats = objective.is_softmax()      ? softmax_loss(objective, row)
+    const std::span targets(logits.targets.entries + logits.targets.starts[i],
+                            logits.targets.entries + logits.targets.starts[i + 1]);
+    const auto from = [&](Index column) {
+      return std::ranges::lower_bound(targets, column, {}, &Entry::index);
+    };
+    const LossRow row{
+        logits.values + i * logits.width,
+        logits.first_column,
+        logits.width,
+        logits.outputs,
+        logits.width == logits.outputs
+            ? targets
+            : std::span(from(logits.first_column), from(logits.first_column + logits.width)),
+        logits.delta_scale * logits.weights[i],
+        logits.deltas == nullptr ? nullptr : logits.deltas + i * logits.width};
+    const SoftmaxPart* whole = logits.softmaxes == nullptr ? nullptr : logits.softmaxes + i;
+    LossStats stats = objective.is_softmax()      ? softmax_loss(objective, row, targets, whole)
                       : objective.stated_only     ? stated_losses(objective, row)
                       : objective.is_regression() ? separate_losses<true>(objective, row, dense)
                                                   : separate_losses<false>(objective, row, dense);
-    stats.rows = 1;
+    stats.rows = logits.first_column == 0 ? 1 : 0;
     stats.loss *= logits.weights[i];
     logits.row_stats[i] = stats;
   }

@@ -24,7 +24,7 @@ void pack_rows(Operand b, Index depth, Index columns, float* panels) {
   const Index whole = columns / kTileColumns * kTileColumns;
   for (Index k = 0; k < depth; ++k) {
     const float* row = b.data + k * b.row_step;
-    if (k + kRowsAhead < depth) prefetch_floats(row + kRowsAhead * b.row_step, columns);
+    if (k + kRowsAhead < depth) prefetch_cells(row + kRowsAhead * b.row_step, columns);
     float* packed = panels + k * kTileColumns;
     for (Index j = 0; j < whole; j += kTileColumns) {
       for (Index i = 0; i < kTileColumns; i += kLanes) {

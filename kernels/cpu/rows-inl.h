@@ -21,18 +21,19 @@ HWY_INLINE float variance_of(const float* values, Index count, float mean) {
 }
 
 /// Two sums, since each addition waits for the one before.
-HWY_INLINE float dot(const float* a, const float* b, Index count) {
+template <class A, class B>
+HWY_INLINE float dot(const A* a, const B* b, Index count) {
   Vector even = hn::Zero(Full());
   Vector odd = hn::Zero(Full());
   Index i = 0;
   for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
-    even = MulAdd(hn::LoadU(Full(), a + i), hn::LoadU(Full(), b + i), even);
-    odd = MulAdd(hn::LoadU(Full(), a + i + kLanes), hn::LoadU(Full(), b + i + kLanes), odd);
+    even = MulAdd(load(Full(), a + i), load(Full(), b + i), even);
+    odd = MulAdd(load(Full(), a + i + kLanes), load(Full(), b + i + kLanes), odd);
   }
   Total total;
   total.add(Full(), even + odd);
   for_each_vector(count - i, [&](auto d, Index j) SPARSETRAIN_LANES {
-    total.add(d, hn::LoadU(d, a + i + j) * hn::LoadU(d, b + i + j));
+    total.add(d, load(d, a + i + j) * load(d, b + i + j));
   });
   return total.get();
 }

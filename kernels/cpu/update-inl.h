@@ -1,58 +1,81 @@
 // What becomes of a run of gradients: they are stored, measured, or applied. Part of kernels.cpp.
 
-/// Where in each of the three arrays the update will soon be.
-using Coming = std::array<Index, 3>;
+/// Neighbouring weights of one row, on their way through the optimizer.
+struct UpdateRun {
+  Index offset;
+  Index count;
+  const float* gradients;
+  Penalty penalty;
+  std::array<Index, 3> next;  ///< where in each of the three arrays the update will soon be
 
-HWY_NOINLINE void update_by_any_rule(const RowTable& shared_table,
-                                     const OptimizerParams& shared_rule, Penalty penalty,
-                                     Index offset, const float* gradients, Index count, Index next,
-                                     Gap missed, Gap coming) {
-  const RowTable table = shared_table;
+  // Where rows lie idle, the moments first decay by `missed`, and the weights then drift by
+  // `coming`.
+  Gap missed{};
+  Gap coming{};
+
+  std::uint32_t noise = 0;  ///< of the first of them, in a bf16 table
+};
+
+/// The noise of the units from `unit` on, given that of unit 0.
+template <class D>
+HWY_INLINE auto unit_noise(D, std::uint32_t noise, Index unit) {
+  const hn::RebindToUnsigned<D> words;
+  return hn::Iota(words, 0) * hn::Set(words, kNoiseStep) +
+         hn::Set(words, noise + static_cast<std::uint32_t>(unit) * kNoiseStep);
+}
+
+template <class Cell, Formula kFormula, bool kIdleRows>
+HWY_INLINE void update_cells(const RowTable& table, const OptimizerParams& shared_rule,
+                             const UpdateRun run) {
+  constexpr bool kRounds = std::is_same_v<Cell, Bf16>;
+  constexpr bool kGeneral = kFormula == Formula::kGeneral;
+  constexpr bool kDrifts = kIdleRows && (kGeneral || kFormula == Formula::kAdam);
   const OptimizerParams rule = shared_rule;
-  for_each_vector(count, [=](auto d, Index i) SPARSETRAIN_LANES {
-    const auto store = [=](auto values, float* array) SPARSETRAIN_LANES {
-      if (array == nullptr) return;
-      __builtin_prefetch(array + next + i);
-      hn::StoreU(values, d, array + offset + i);
-    };
-    auto weight = hn::LoadU(d, table.weights + offset + i);
-    auto first = load_or_zero(d, table.first_moments, offset + i);
-    auto second = load_or_zero(d, table.second_moments, offset + i);
-    decay_moments(missed, first, second);
-    optimizer_step(rule, penalty, hn::LoadU(d, gradients + i), weight, first, second);
-    store(coming.drift == 0 ? weight : drifted(coming, weight, first, second), table.weights);
-    store(first, table.first_moments);
-    store(second, table.second_moments);
+  Cell* const weights = cells<Cell>(table.weights);
+  Cell* const firsts = cells<Cell>(table.first_moments);
+  Cell* const seconds = cells<Cell>(table.second_moments);
+  const bool has_firsts = kGeneral ? firsts != nullptr : kFormula == Formula::kAdam;
+  const bool has_seconds = kGeneral ? seconds != nullptr : kFormula != Formula::kSgd;
+  for_each_vector(run.count, [=](auto d, Index i) SPARSETRAIN_LANES {
+    __builtin_prefetch(weights + run.next[0] + i);
+    if (has_firsts) __builtin_prefetch(firsts + run.next[1] + i);
+    if (has_seconds) __builtin_prefetch(seconds + run.next[2] + i);
+    auto weight = load(d, weights + run.offset + i);
+    auto first = has_firsts ? load(d, firsts + run.offset + i) : hn::Zero(d);
+    auto second = has_seconds ? load(d, seconds + run.offset + i) : hn::Zero(d);
+    if constexpr (kDrifts) decay_moments(run.missed, first, second);
+    step_by<kFormula>(rule, run.penalty, load(d, run.gradients + i), weight, first, second);
+    // The drift starts from what the cells will hold, as it does when the row catches up later.
+    const auto noise = unit_noise(d, run.noise, i);
+    if constexpr (kRounds) {
+      weight = rounded_after_update(weight, noise);
+      first = rounded_after_update(first, noise);
+      second = rounded_after_update(second, noise);
+    }
+    if (kDrifts && run.coming.drift != 0) {
+      weight = drifted(run.coming, weight, first, second);
+      if constexpr (kRounds) weight = rounded_after_drift(weight, noise);
+    }
+    store(weight, d, weights + run.offset + i);
+    if (has_firsts) store(first, d, firsts + run.offset + i);
+    if (has_seconds) store(second, d, seconds + run.offset + i);
   });
 }
 
-/// Updates `count` floats from `offset` on, and meanwhile asks for as many from `next` on. Where
-/// rows lie idle, the moments first decay by `missed`, and the weights then drift by `coming`.
-template <bool kIdleRows>
-HWY_INLINE void update_floats(const RowTable& table, const OptimizerParams& shared_rule,
-                              Penalty penalty, Index offset, const float* gradients, Index count,
-                              Coming next, Gap missed = {}, Gap coming = {}) {
-  if (!shared_rule.is_plain_adam) {
-    return update_by_any_rule(table, shared_rule, penalty, offset, gradients, count, next[0],
-                              missed, coming);
-  }
-  const OptimizerParams rule = shared_rule;
-  float* const weights = table.weights;
-  float* const firsts = table.first_moments;
-  float* const seconds = table.second_moments;
-  for_each_vector(count, [=](auto d, Index i) SPARSETRAIN_LANES {
-    __builtin_prefetch(weights + next[0] + i);
-    __builtin_prefetch(firsts + next[1] + i);
-    __builtin_prefetch(seconds + next[2] + i);
-    auto weight = hn::LoadU(d, weights + offset + i);
-    auto first = hn::LoadU(d, firsts + offset + i);
-    auto second = hn::LoadU(d, seconds + offset + i);
-    if constexpr (kIdleRows) decay_moments(missed, first, second);
-    plain_adam_step(rule, penalty.l2, hn::LoadU(d, gradients + i), weight, first, second);
-    if (kIdleRows && coming.drift != 0) weight = drifted(coming, weight, first, second);
-    hn::StoreU(weight, d, weights + offset + i);
-    hn::StoreU(first, d, firsts + offset + i);
-    hn::StoreU(second, d, seconds + offset + i);
+/// Calls `body(formula)`, where decltype(formula)::value is that Formula.
+template <class Body>
+HWY_INLINE void with_formula(Formula formula, const Body& body) {
+  using enum Formula;
+  if (formula == kAdam) return body(std::integral_constant<Formula, kAdam>());
+  if (formula == kAdagrad) return body(std::integral_constant<Formula, kAdagrad>());
+  if (formula == kSgd) return body(std::integral_constant<Formula, kSgd>());
+  body(std::integral_constant<Formula, kGeneral>());
+}
+
+HWY_NOINLINE void update_floats(const RowTable& table, const OptimizerParams& rule,
+                                const UpdateRun& run) {
+  with_formula(rule.formula(), [&](auto formula) SPARSETRAIN_LANES {
+    update_cells<float, decltype(formula)::value, false>(table, rule, run);
   });
 }
 
@@ -61,19 +84,19 @@ HWY_INLINE void update_floats(const RowTable& table, const OptimizerParams& shar
 HWY_INLINE void finish_gradients(const Destination& destination, Index row, Index column,
                                  const float* sums, Index count) {
   const RowTable& table = destination.table;
-  if (destination.gradients != nullptr) {
-    copy_floats(sums, count, destination.gradients + row * table.width + column);
-    return;
-  }
+  const Index offset = row * table.stride + column;
+  if (destination.gradients != nullptr)
+    return copy_floats(sums, count, destination.gradients + offset);
   const Index next = std::min(row + 1, table.rows - 1) * table.stride + column;
-  update_floats<false>(table, destination.state->rule, table.penalty, row * table.stride + column,
-                       sums, count, {next, next, next});
+  update_floats(table, destination.state->rule,
+                {offset, count, sums, table.penalty, {next, next, next}});
 }
 
+template <class Cell>
 HWY_NOINLINE void add_measure(const RowTable& table, const OptimizerParams& rule, Penalty penalty,
                               Index offset, const float* gradients, Index count, Measure& measure) {
   // Without a penalty, a wide table's rows need not be fetched.
-  const float* weights = penalty.l1 > 0 || penalty.l2 > 0 ? table.weights : nullptr;
+  const Cell* weights = penalty.l1 > 0 || penalty.l2 > 0 ? cells<Cell>(table.weights) : nullptr;
   Total squares;
   Total penalties;
   for_each_vector(count, [&](auto d, Index i) SPARSETRAIN_LANES {
@@ -88,7 +111,8 @@ HWY_NOINLINE void add_measure(const RowTable& table, const OptimizerParams& rule
 
 Measure measure(const RowTable& flat, const float* gradients, Range run, const StepState& state) {
   Measure found;
-  add_measure(flat, state.rule, flat.penalty, run.begin, gradients + run.begin, run.size(), found);
+  add_measure<float>(flat, state.rule, flat.penalty, run.begin, gradients + run.begin, run.size(),
+                     found);
   return found;
 }
 

@@ -9,7 +9,8 @@ using Single = hn::CappedTag<float, 1>;
 using Vector = hn::Vec<Full>;
 
 inline constexpr Index kLanes = hn::MaxLanes(Full());
-inline constexpr Index kLineFloats = 16;
+template <class Cell>
+inline constexpr Index kLineCells = 64 / sizeof(Cell);
 
 using hn::ShiftRight;
 
@@ -88,8 +89,29 @@ class Total {
 };
 
 template <class D>
-HWY_INLINE hn::Vec<D> load_or_zero(D d, const float* floats, Index i) {
-  return floats == nullptr ? hn::Zero(d) : hn::LoadU(d, floats + i);
+HWY_INLINE hn::Vec<D> load(D d, const float* cells) {
+  return hn::LoadU(d, cells);
+}
+template <class D>
+HWY_INLINE hn::Vec<D> load(D d, const Bf16* cells) {
+  const hn::Rebind<hwy::bfloat16_t, D> halves;
+  return hn::PromoteTo(d, hn::LoadU(halves, reinterpret_cast<const hwy::bfloat16_t*>(cells)));
+}
+
+/// The cells must be able to hold the values.
+template <class D>
+HWY_INLINE void store(hn::Vec<D> values, D d, float* cells) {
+  hn::StoreU(values, d, cells);
+}
+template <class D>
+HWY_INLINE void store(hn::Vec<D> values, D, Bf16* cells) {
+  const hn::Rebind<hwy::bfloat16_t, D> halves;
+  hn::StoreU(hn::DemoteTo(halves, values), halves, reinterpret_cast<hwy::bfloat16_t*>(cells));
+}
+
+template <class D, class Cell>
+HWY_INLINE hn::Vec<D> load_or_zero(D d, const Cell* cells, Index i) {
+  return cells == nullptr ? hn::Zero(d) : load(d, cells + i);
 }
 
 HWY_INLINE void copy_floats(const float* from, Index count, float* to) {
@@ -97,7 +119,8 @@ HWY_INLINE void copy_floats(const float* from, Index count, float* to) {
                              SPARSETRAIN_LANES { hn::StoreU(hn::LoadU(d, from + i), d, to + i); });
 }
 
-HWY_INLINE void prefetch_floats(const float* floats, Index count) {
-  for (Index i = 0; i < count; i += kLineFloats) __builtin_prefetch(floats + i);
-  __builtin_prefetch(floats + count - 1);
+template <class Cell>
+HWY_INLINE void prefetch_cells(const Cell* cells, Index count) {
+  for (Index i = 0; i < count; i += kLineCells<Cell>) __builtin_prefetch(cells + i);
+  __builtin_prefetch(cells + count - 1);
 }

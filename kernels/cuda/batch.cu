@@ -113,9 +113,11 @@ __global__ void take_batch_kernel(BatchGroup group, std::int32_t index, BatchCou
   const Range entries{starts[0], starts[batch.rows]};
   const bool sorted = batch.most_columns > 0;
   for_each_line(batch.rows + 1, [&](Index i) { batch.row_starts[i] = starts[i] - starts[0]; });
-  for_each_line(batch.targets.rows == nullptr ? 0 : counts.own_rows, [&](Index i) {
-    batch.targets.rows[i] = group.target_rows[first_row + batch.first_own + i];
-    batch.targets.weights[i] = group.weights[first_row + batch.first_own + i];
+  const Index first_target = first_row + (batch.has_all_targets ? 0 : batch.first_own);
+  const Index targets = batch.has_all_targets ? counts.real_rows : counts.own_rows;
+  for_each_line(batch.targets.rows == nullptr ? 0 : targets, [&](Index i) {
+    batch.targets.rows[i] = group.target_rows[first_target + i];
+    batch.targets.weights[i] = group.weights[first_target + i];
   });
   for_each_line(entries.size(), [&](Index k) {
     batch.row_entries[k] = group.row_entries[entries.begin + k];

@@ -25,10 +25,11 @@ struct CsrView {
   std::int32_t most;
 };
 
-/// What the shard's real rows should give. Their indices and values are read where they lie.
+/// What the real rows of the shard, or of the global batch, should give. Their indices and values
+/// are read where they lie.
 struct Targets {
-  Range* rows;     ///< [shard rows] positions in `indices` and `values`
-  float* weights;  ///< [shard rows]
+  Range* rows;     ///< [rows] positions in `indices` and `values`
+  float* weights;  ///< [rows]
   std::int32_t* indices;
   float* values;
 };
@@ -42,6 +43,7 @@ struct Batch {
   std::int32_t first_own;       ///< the shard's first row here
   std::int32_t first_position;  ///< and in the global batch
   std::int32_t most_columns;
+  bool has_all_targets;  ///< and not the shard's alone
 
   BatchCounts* counts;
   std::int32_t* row_starts;  ///< [rows + 1]

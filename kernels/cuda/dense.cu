@@ -21,10 +21,10 @@ __global__ void finish_outputs_kernel(const float* sums, Outputs outputs) {
 }
 
 template <int kN>
-__global__ void finish_deltas_kernel(Outputs outputs, Deltas deltas) {
+__global__ void finish_deltas_kernel(const float* from, Outputs outputs, Deltas deltas) {
   for_each_element<kN>(outputs.rows, outputs.width, [&](Index row, Index column) {
     store_sums_deltas(outputs, deltas, row, column,
-                      Pack<kN>::load(deltas.values + row * outputs.width + column));
+                      Pack<kN>::load(from + row * outputs.width + column));
   });
 }
 
@@ -51,7 +51,7 @@ __global__ void add_kernel(const float* from, Index count, float* to) {
 }  // namespace
 
 cudaError_t round_rows(Launch launch, const RowTable& from, const Rounded& to) {
-  return with_pack_size(from.width, [&](auto n) {
+  return with_pack_size(from.width | from.stride, [&](auto n) {
     return run(launch, grid_for(launch, from.rows, from.width / n),
                round_rows_kernel<decltype(n)::value>, from, to);
   });
@@ -64,10 +64,11 @@ cudaError_t finish_outputs(Launch launch, const float* sums, const Outputs& outp
   });
 }
 
-cudaError_t finish_deltas(Launch launch, const Outputs& outputs, const Deltas& deltas) {
+cudaError_t finish_deltas(Launch launch, const float* from, const Outputs& outputs,
+                          const Deltas& deltas) {
   return with_pack_size(outputs.width, [&](auto n) {
     return run(launch, grid_for(launch, outputs.rows, outputs.width / n),
-               finish_deltas_kernel<decltype(n)::value>, outputs, deltas);
+               finish_deltas_kernel<decltype(n)::value>, from, outputs, deltas);
   });
 }
 

@@ -92,6 +92,29 @@ struct alignas(4 * kN) Pack {
     return pack;
   }
 
+  static __device__ __forceinline__ Pack load(const Bf16* from) {
+    if constexpr (kN == 4) {
+      const uint2& pairs = *reinterpret_cast<const uint2*>(from);
+      const uint2 words = pairs;
+      return {{scalar::float_of(words.x << 16), scalar::float_of(words.x & 0xFFFF0000),
+               scalar::float_of(words.y << 16), scalar::float_of(words.y & 0xFFFF0000)}};
+    } else {
+      return {{widened(*from)}};
+    }
+  }
+
+  /// The cells must be able to hold the values.
+  __device__ __forceinline__ void store(Bf16* to) const {
+    const auto pair = [&](int i) {
+      return scalar::bits_of(at[i]) >> 16 | scalar::bits_of(at[i + 1]);
+    };
+    if constexpr (kN == 4) {
+      __stwb(reinterpret_cast<uint2*>(to), uint2{pair(0), pair(2)});
+    } else {
+      to->bits = static_cast<std::uint16_t>(scalar::bits_of(at[0]) >> 16);
+    }
+  }
+
   /// To global memory. Before sm_100, nvcc splits a plain assignment into four stores.
   __device__ __forceinline__ void store(float* to) const {
     if constexpr (kN == 4) {
@@ -111,6 +134,14 @@ template <class Body>
 cudaError_t with_pack_size(Index width, const Body& body) {
   return width % 4 == 0 ? body(std::integral_constant<int, 4>())
                         : body(std::integral_constant<int, 1>());
+}
+
+/// Calls `body(n, cell)`, for a table's size of pack and type of cell.
+template <class Body>
+cudaError_t with_pack_of(const RowTable& table, const Body& body) {
+  return with_pack_size(table.width | table.stride, [&](auto n) {
+    return with_cell_type(table.is_bf16, [&](auto cell) { return body(n, cell); });
+  });
 }
 
 }  // namespace sparsetrain::cuda

@@ -2,6 +2,7 @@
 
 #include "kernels/cuda/batch.hpp"
 #include "kernels/math/batch_statistics.hpp"
+#include "kernels/math/softmax_part.hpp"
 #include "kernels/math/tied_batch.hpp"
 
 // The kernels of the step.
@@ -47,8 +48,9 @@ struct Deltas {
 /// Bias, activation and dropout. `sums` may be the outputs themselves.
 cudaError_t finish_outputs(Launch launch, const float* sums, const Outputs& outputs);
 
-/// Carries deltas back through dropout and the activation, in place.
-cudaError_t finish_deltas(Launch launch, const Outputs& outputs, const Deltas& deltas);
+/// Carries deltas back through dropout and the activation. `from` may be their own memory.
+cudaError_t finish_deltas(Launch launch, const float* from, const Outputs& outputs,
+                          const Deltas& deltas);
 
 /// A layer's deltas, [rows, width], and where their sum over the rows goes.
 struct BiasGradient {
@@ -95,7 +97,21 @@ struct Logits {
   Targets targets;
   Deltas deltas;         ///< zero for padding; may be null, or the logits' own memory
   LossStats* row_stats;  ///< [rows] one for each place in the shard, so no sum is needed
+
+  // Sharers of a WideLayer each have the global batch's rows, and some of the columns. What
+  // concerns a whole row goes with its first column.
+  int sharers = 1;
+  std::int32_t first_column = 0;
+  std::int32_t outputs = width;
+  const SoftmaxPart* softmax_parts = nullptr;  ///< [sharers, rows]
+
+  constexpr std::int32_t real_rows() const {
+    return sharers > 1 ? counts->real_rows : counts->own_rows;
+  }
 };
+
+/// Sets one sharer's `parts`, [rows].
+cudaError_t sum_softmax(Launch launch, const Logits& logits, SoftmaxPart* parts);
 
 /// Tallies the real rows' losses. It leaves the logits with their bias, unless deltas replace them.
 cudaError_t take_loss(Launch launch, const Logits& logits);
@@ -202,16 +218,19 @@ cudaError_t add_parts(Launch launch, Measuring measuring, Index count);
 
 cudaError_t clip_and_check(Launch launch, StepState* state, const Measure* measures, int count,
                            const BatchCounts* counts, const TiedStep& tied);
-cudaError_t update(Launch launch, const RowTable& flat, const float* gradients,
+
+/// For a table of floats of any shape, with no idle rows. The gradients have no gaps between rows.
+cudaError_t update(Launch launch, const RowTable& table, const float* gradients,
                    const StepState* state);
 cudaError_t advance(Launch launch, StepState* state);
 
 // ---- Moving weights
 
+/// With no `from`, it writes zeros.
 cudaError_t write_rows(Launch launch, const float* from, const RowTable& table, Index first_row,
                        Index rows);
 
-/// Fills the weights of `to` with caught-up rows.
+/// Fills the weights of `to`, whose cells must be able to hold them, with caught-up rows.
 cudaError_t read_rows(Launch launch, const ChosenRows& from, const StepState* state,
                       const ChosenRows& to);
 cudaError_t add_floats(Launch launch, const float* from, Index count, float* to);

@@ -58,7 +58,7 @@ __device__ __forceinline__ Pack<kN> logits_at(const Logits& logits, Index row, I
 /// Whether a row is padding, which then gets deltas of zero.
 template <int kN>
 __device__ __forceinline__ bool clears_padding(const Logits& logits, Index row) {
-  if (row < logits.counts->own_rows) return false;
+  if (row < logits.real_rows()) return false;
   for_each_column<kN>(logits.deltas.values == nullptr ? 0 : logits.width, [&](Index column) {
     store_deltas(logits.deltas, logits.width, row, column, Pack<kN>{});
   });
@@ -66,7 +66,7 @@ __device__ __forceinline__ bool clears_padding(const Logits& logits, Index row) 
 }
 
 __device__ __forceinline__ float weight_of(const Logits& logits, Index row) {
-  return logits.targets.weights[row] * logits.objective.output_share(logits.width);
+  return logits.targets.weights[row] * logits.objective.output_share(logits.outputs);
 }
 
 /// Calls `slope(logit, smoothed target)` for this thread's share of a row, and makes its deltas.
@@ -75,11 +75,11 @@ __device__ __forceinline__ void for_each_output(const Logits& logits, Index row,
                                                 const Slope& slope) {
   const float factor = weight_of(logits, row) * logits.state->loss_scale /
                        static_cast<float>(logits.counts->real_rows);
-  const float floor = logits.objective.target_floor(logits.width);
+  const float floor = logits.objective.target_floor(logits.outputs);
   TargetReader reader(logits.targets, row);
   for_each_column<kN>(logits.width, [&](Index column) {
     const Pack<kN> values = logits_at<kN>(logits, row, column);
-    const Pack<kN> targets = reader.at<kN>(column);
+    const Pack<kN> targets = reader.at<kN>(logits.first_column + column);
     Pack<kN> deltas;
 #pragma unroll
     for (int i = 0; i < kN; ++i) {
@@ -96,20 +96,15 @@ __device__ __forceinline__ void for_each_output(const Logits& logits, Index row,
 /// Its loss has yet to be weighted.
 __device__ __forceinline__ void add_to_stats(const Logits& logits, Index row, LossStats stats) {
   if (threadIdx.x != 0) return;
-  stats.rows = 1;
+  stats.rows = logits.first_column == 0 ? 1 : 0;
   stats.loss *= weight_of(logits, row);
   if (!(std::fabs(stats.loss) < INFINITY)) stats.diverged_at = logits.state->batches_done;
   logits.row_stats[row] += stats;
 }
 
-struct Softmax {
-  Largest largest;
-  float total;  ///< of exp(logit - largest)
-};
-
 /// One reading is enough, since each thread rescales its total whenever its largest logit grows.
 template <int kN>
-__device__ __forceinline__ Softmax softmax_of(const Logits& logits, Index row) {
+__device__ __forceinline__ SoftmaxPart softmax_of(const Logits& logits, Index row) {
   Largest own{-INFINITY, kNoColumn};
   float total = 0;
   for_each_column<kN>(logits.width, [&](Index column) {
@@ -120,7 +115,8 @@ __device__ __forceinline__ Softmax softmax_of(const Logits& logits, Index row) {
     for (const float logit : values.at) total += scalar::exp_of(logit - own.value);
   });
   const Largest largest = row_group_largest(own);
-  return {largest, row_group_sum(total * scalar::exp_of(own.value - largest.value))};
+  return {largest.value, row_group_sum(total * scalar::exp_of(own.value - largest.value)),
+          logits.first_column + largest.column};
 }
 
 template <int kN>
@@ -137,17 +133,20 @@ __device__ __forceinline__ void take_softmax_loss(const Logits& logits, Index ro
   label = row_group_largest(label);
   mass = row_group_sum(mass) * (1 - objective.smoothing) + objective.smoothing;
 
-  const Softmax softmax = softmax_of<kN>(logits, row);
+  const SoftmaxPart softmax = logits.sharers > 1
+                                  ? merged(logits.softmax_parts + row, logits.sharers, logits.rows)
+                                  : softmax_of<kN>(logits, row);
   const float share = mass / softmax.total;
   float shortfall = 0;
   for_each_output<kN>(logits, row, [&](float logit, float target) {
-    shortfall += target * (softmax.largest.value - logit);
-    return share * scalar::exp_of(logit - softmax.largest.value) - target;
+    shortfall += target * (softmax.largest - logit);
+    return share * scalar::exp_of(logit - softmax.largest) - target;
   });
-  add_to_stats(
-      logits, row,
-      {.loss = scalar::softmax_cross_entropy(mass, row_group_sum(shortfall), softmax.total),
-       .correct = softmax.largest.column == label.column});
+  const bool has_first = logits.first_column == 0;
+  add_to_stats(logits, row,
+               {.loss = scalar::softmax_cross_entropy(has_first ? mass : 0,
+                                                      row_group_sum(shortfall), softmax.total),
+                .correct = has_first && softmax.column == label.column});
 }
 
 template <int kN>
@@ -168,11 +167,12 @@ __device__ __forceinline__ void take_output_losses(const Logits& logits, Index r
   });
   LossStats stats{.loss = row_group_sum(loss)};
   if (objective.is_regression()) {
-    stats.squared_error = row_group_sum(squares) * objective.output_share(logits.width);
-    stats.absolute_error = row_group_sum(distances) * objective.output_share(logits.width);
-    if (objective.stated_only) stats.stated_cells = logits.targets.rows[row].size();
+    stats.squared_error = row_group_sum(squares) * objective.output_share(logits.outputs);
+    stats.absolute_error = row_group_sum(distances) * objective.output_share(logits.outputs);
+    if (objective.stated_only && logits.first_column == 0)
+      stats.stated_cells = logits.targets.rows[row].size();
   } else {
-    stats.correct = logits.width == 1 && correct;
+    stats.correct = logits.outputs == 1 && correct;
   }
   add_to_stats(logits, row, stats);
 }
@@ -186,6 +186,14 @@ __device__ __forceinline__ void take_row_loss(const Logits& logits, Index row) {
 template <int kN, bool kSoftmax>
 SPARSETRAIN_ROW_GROUP_KERNEL loss_kernel(Logits logits) {
   for_each_line(logits.rows, [&](Index row) { take_row_loss<kN, kSoftmax>(logits, row); });
+}
+
+template <int kN>
+SPARSETRAIN_ROW_GROUP_KERNEL sum_softmax_kernel(Logits logits, SoftmaxPart* parts) {
+  for_each_line(logits.real_rows(), [&](Index row) {
+    const SoftmaxPart part = softmax_of<kN>(logits, row);
+    if (threadIdx.x == 0) parts[row] = part;
+  });
 }
 
 /// Calls `body(output)` in a loop that unrolls, so that arrays of outputs stay in registers.
@@ -255,12 +263,12 @@ template <int kN>
 SPARSETRAIN_ROW_GROUP_KERNEL probabilities_kernel(Logits logits) {
   const bool is_softmax = logits.objective.is_softmax();
   for_each_line(logits.counts->own_rows, [&](Index row) {
-    const Softmax softmax = is_softmax ? softmax_of<kN>(logits, row) : Softmax{};
+    const SoftmaxPart softmax = is_softmax ? softmax_of<kN>(logits, row) : SoftmaxPart{};
     for_each_column<kN>(logits.width, [&](Index column) {
       Pack<kN> values = logits_at<kN>(logits, row, column);
 #pragma unroll
       for (float& value : values.at) {
-        value = is_softmax ? scalar::exp_of(value - softmax.largest.value) / softmax.total
+        value = is_softmax ? scalar::exp_of(value - softmax.largest) / softmax.total
                            : scalar::sigmoid(value);
       }
       values.store(logits.values + row * logits.width + column);
@@ -276,6 +284,13 @@ cudaError_t take_loss(Launch launch, const Logits& logits) {
     return run(launch, grid_of_row_groups(launch, logits.rows, logits.width / kN),
                logits.objective.is_softmax() ? loss_kernel<kN, true> : loss_kernel<kN, false>,
                logits);
+  });
+}
+
+cudaError_t sum_softmax(Launch launch, const Logits& logits, SoftmaxPart* parts) {
+  return with_pack_size(logits.width, [&](auto n) {
+    return run(launch, grid_of_row_groups(launch, logits.rows, logits.width / n),
+               sum_softmax_kernel<decltype(n)::value>, logits, parts);
   });
 }
 

@@ -16,12 +16,12 @@ __global__ void measure_kernel(RowTable flat, const float* gradients, const Step
   store_block_sum(part, parts);
 }
 
-template <int kN>
+template <int kN, class Cell>
 __global__ void penalty_kernel(ChosenRows rows, Measure* parts) {
   const RowTable& table = rows.table;
   Measure part;
   for_each_element<kN>(rows.count, table.width, [&](Index row, Index column) {
-    const Pack<kN> weights = Pack<kN>::load(rows.weights(row) + column);
+    const Pack<kN> weights = Pack<kN>::load(rows.weights<Cell>(row) + column);
     for (const float weight : weights.at) part.penalty += scalar::penalty_of(table.penalty, weight);
   });
   store_block_sum(part, parts);
@@ -45,12 +45,14 @@ __global__ void clip_and_check_kernel(StepState* state, const Measure* measures,
 }
 
 template <int kN>
-__global__ void update_kernel(RowTable flat, const float* gradients, const StepState* state) {
+__global__ void update_kernel(RowTable table, const float* gradients, const StepState* state) {
   const OptimizerParams rule = state->rule;
-  for_each_line(flat.width / kN, [&](Index i) {
-    ParamState<kN> param = ParamState<kN>::load(flat, i * kN);
-    param.step(rule, flat.penalty, Pack<kN>::load(gradients + i * kN));
-    param.store(flat, i * kN);
+  for_each_line(table.rows * table.width / kN, [&](Index i) {
+    const Index row = table.rows == 1 ? 0 : i * kN / table.width;
+    const Index offset = i * kN + row * (table.stride - table.width);
+    ParamState<kN> param = ParamState<kN>::load(table, offset);
+    param.step(rule, table.penalty, Pack<kN>::load(gradients + i * kN));
+    param.store(table, offset);
   });
 }
 
@@ -76,9 +78,10 @@ cudaError_t measure(Launch launch, const RowTable& flat, const float* gradients,
 }
 
 cudaError_t measure_penalty(Launch launch, const ChosenRows& rows, Measuring measuring) {
-  return with_pack_size(rows.table.width, [&](auto n) {
+  return with_pack_of(rows.table, [&](auto n, auto cell) {
     const Grid grid = grid_of_parts(launch, rows.count, rows.table.width / n);
-    SPARSETRAIN_TRY(run(launch, grid, penalty_kernel<decltype(n)::value>, rows, measuring.parts));
+    SPARSETRAIN_TRY(run(launch, grid, penalty_kernel<decltype(n)::value, decltype(cell)>, rows,
+                        measuring.parts));
     return add_parts(launch, measuring, grid.block_count());
   });
 }
@@ -92,11 +95,11 @@ cudaError_t clip_and_check(Launch launch, StepState* state, const Measure* measu
   return run(launch, Grid{}, clip_and_check_kernel, state, measures, count, counts, tied);
 }
 
-cudaError_t update(Launch launch, const RowTable& flat, const float* gradients,
+cudaError_t update(Launch launch, const RowTable& table, const float* gradients,
                    const StepState* state) {
-  return with_pack_size(flat.width, [&](auto n) {
-    return run(launch, grid_for(launch, flat.width / n), update_kernel<decltype(n)::value>, flat,
-               gradients, state);
+  return with_pack_size(table.width | table.stride, [&](auto n) {
+    return run(launch, grid_for(launch, table.rows * table.width / n),
+               update_kernel<decltype(n)::value>, table, gradients, state);
   });
 }
 

@@ -9,34 +9,44 @@
 
 namespace sparsetrain::cuda {
 
-/// Some weights of a table, with their moments.
-template <int kN>
+/// Some weights of a table's row, with their moments.
+template <int kN, class Cell = float>
 struct ParamState {
+  static constexpr bool kRounds = std::is_same_v<Cell, Bf16>;
+
   Pack<kN> weights;
   Pack<kN> firsts;
   Pack<kN> seconds;
 
   static __device__ __forceinline__ ParamState load(const RowTable& table, Index offset,
                                                     bool with_moments = true) {
-    ParamState param{Pack<kN>::load(table.weights + offset), {}, {}};
+    ParamState param{Pack<kN>::load(cells<Cell>(table.weights) + offset), {}, {}};
     if (with_moments && table.first_moments != nullptr)
-      param.firsts = Pack<kN>::load(table.first_moments + offset);
+      param.firsts = Pack<kN>::load(cells<Cell>(table.first_moments) + offset);
     if (with_moments && table.second_moments != nullptr)
-      param.seconds = Pack<kN>::load(table.second_moments + offset);
+      param.seconds = Pack<kN>::load(cells<Cell>(table.second_moments) + offset);
     return param;
   }
 
+  /// In a bf16 table, round() comes first.
   __device__ __forceinline__ void store(const RowTable& table, Index offset) const {
-    weights.store(table.weights + offset);
-    if (table.first_moments != nullptr) firsts.store(table.first_moments + offset);
-    if (table.second_moments != nullptr) seconds.store(table.second_moments + offset);
+    weights.store(cells<Cell>(table.weights) + offset);
+    if (table.first_moments != nullptr) firsts.store(cells<Cell>(table.first_moments) + offset);
+    if (table.second_moments != nullptr) seconds.store(cells<Cell>(table.second_moments) + offset);
   }
 
   /// Catches up the weights of a row that has_drifted(). It comes before decay().
-  __device__ __forceinline__ void drift(const StepState& state, std::int32_t last_step) {
+  __device__ __forceinline__ void drift(const StepState& state, std::int32_t last_step,
+                                        Index feature, Index column) {
     const Gap gap = state.gap_since(last_step);
     for (int i = 0; i < kN; ++i) {
       weights.at[i] = scalar::drifted(gap, weights.at[i], firsts.at[i], seconds.at[i]);
+    }
+    if constexpr (kRounds) {
+      const std::uint32_t noise = state.row_noise(last_step, feature);
+      for (int i = 0; i < kN; ++i)
+        weights.at[i] =
+            scalar::rounded_after_drift(roundable(weights.at[i]), unit_noise(noise, column + i));
     }
   }
 
@@ -48,32 +58,50 @@ struct ParamState {
 
   __device__ __forceinline__ void step(const OptimizerParams& rule, Penalty penalty,
                                        const Pack<kN>& gradients) {
-    if (rule.is_plain_adam) {
+    if (rule.formula() == Formula::kAdam) return step_by<Formula::kAdam>(rule, penalty, gradients);
+    step_by<Formula::kGeneral>(rule, penalty, gradients);
+  }
+
+  /// After step().
+  __device__ __forceinline__ void round(const StepState& state, Index feature, Index column) {
+    if constexpr (kRounds) {
+      const std::uint32_t noise = state.row_noise(written_step(state), feature);
 #pragma unroll
       for (int i = 0; i < kN; ++i) {
-        scalar::plain_adam_step(rule, penalty.l2, gradients.at[i], weights.at[i], firsts.at[i],
-                                seconds.at[i]);
+        const std::uint32_t own = unit_noise(noise, column + i);
+        weights.at[i] = scalar::rounded_after_update(roundable(weights.at[i]), own);
+        firsts.at[i] = scalar::rounded_after_update(roundable(firsts.at[i]), own);
+        seconds.at[i] = scalar::rounded_after_update(roundable(seconds.at[i]), own);
       }
-      return;
     }
+  }
+
+  template <Formula kFormula>
+  __device__ __forceinline__ void step_by(const OptimizerParams& rule, Penalty penalty,
+                                          const Pack<kN>& gradients) {
 #pragma unroll
-    for (int i = 0; i < kN; ++i) {
-      scalar::optimizer_step(rule, penalty, gradients.at[i], weights.at[i], firsts.at[i],
-                             seconds.at[i]);
-    }
+    for (int i = 0; i < kN; ++i)
+      scalar::step_by<kFormula>(rule, penalty, gradients.at[i], weights.at[i], firsts.at[i],
+                                seconds.at[i]);
+  }
+
+  static __device__ __forceinline__ std::uint32_t unit_noise(std::uint32_t noise, Index unit) {
+    return noise + static_cast<std::uint32_t>(unit) * scalar::kNoiseStep;
+  }
+
+  /// A GPU's NaN has all its bits set, so noise would carry it over into 0.
+  static __device__ __forceinline__ float roundable(float x) {
+    return std::isnan(x) ? scalar::float_of(0x7FC00000) : x;
   }
 };
 
-/// Of a table without idle rows, this only copies bits, so it serves arrays of any kind.
-template <int kN>
+/// Of a table of floats without idle rows, this only copies bits, so it serves arrays of any kind.
+template <int kN, class Cell = float>
 __device__ __forceinline__ Pack<kN> caught_up(const RowTable& table, const StepState& state,
                                               Index slot, Index column) {
-  const Index offset = slot * table.stride + column;
-  if (table.last_steps == nullptr || !state.has_drifted(table.last_steps[slot])) {
-    return Pack<kN>::load(table.weights + offset);
-  }
-  ParamState<kN> param = ParamState<kN>::load(table, offset);
-  param.drift(state, table.last_steps[slot]);
+  const bool drifts = table.last_steps != nullptr && state.has_drifted(table.last_steps[slot]);
+  auto param = ParamState<kN, Cell>::load(table, slot * table.stride + column, drifts);
+  if (drifts) param.drift(state, table.last_steps[slot], table.ownership.id(slot), column);
   return param.weights;
 }
 

@@ -31,7 +31,7 @@ __device__ __forceinline__ void update_idle_row(const RowTable& table, const Ste
                                                 const float* gradients) {
   const Index offset = id * table.stride + column;
   ParamState<kN> param = ParamState<kN>::load(table, offset);
-  if (state.has_drifted(last_step)) param.drift(state, last_step);
+  if (state.has_drifted(last_step)) param.drift(state, last_step, id, column);
   param.decay(state, last_step);
   param.step(state.rule, table.penalty, Pack<kN>::load(gradients + column));
   param.store(table, offset);

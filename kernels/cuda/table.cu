@@ -5,6 +5,7 @@
 
 #include "kernels/cuda/epilogue.cuh"
 #include "kernels/cuda/param_state.cuh"
+#include "kernels/cuda/row_groups.cuh"
 
 namespace sparsetrain::cuda {
 namespace {
@@ -43,7 +44,7 @@ __device__ __forceinline__ void for_each_split_element(Index lines, Index width,
 
 /// Sums every kStride-th entry of [begin, end) times its row of the table. The loads of several
 /// rows are all under way before the first is used.
-template <int kN, bool kDrifting, int kStride>
+template <int kN, class Cell, bool kDrifting, int kStride>
 __device__ __forceinline__ Pack<kN> sum_table_rows(const Entry* entries, Index begin, Index end,
                                                    const RowTable& table, const StepState* state,
                                                    Index column) {
@@ -57,7 +58,7 @@ __device__ __forceinline__ Pack<kN> sum_table_rows(const Entry* entries, Index b
       Entry taken[kAtOnce];
       std::int32_t last_steps[kAtOnce];
       bool drifts[kAtOnce];
-      ParamState<kN> params[kAtOnce]{};
+      ParamState<kN, Cell> params[kAtOnce]{};
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {
         const Index place = k + Index{first + i} * kStride;
@@ -72,11 +73,13 @@ __device__ __forceinline__ Pack<kN> sum_table_rows(const Entry* entries, Index b
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {
         if (taken[i].index < 0) continue;
-        params[i] = ParamState<kN>::load(table, taken[i].index * table.stride + column, drifts[i]);
+        params[i] =
+            ParamState<kN, Cell>::load(table, taken[i].index * table.stride + column, drifts[i]);
       }
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {
-        if (drifts[i]) params[i].drift(*state, last_steps[i]);
+        if (drifts[i])
+          params[i].drift(*state, last_steps[i], table.ownership.id(taken[i].index), column);
         sums[(first + i) % kSums].add(taken[i].value, params[i].weights);
       }
     }
@@ -86,22 +89,22 @@ __device__ __forceinline__ Pack<kN> sum_table_rows(const Entry* entries, Index b
   return sums[0];
 }
 
-template <int kN, bool kDrifting>
+template <int kN, class Cell, bool kDrifting>
 __global__ void __launch_bounds__(kBlockThreads, 2)
     gather_short_kernel(CsrView rows, RowTable table, Outputs outputs) {
   for_each_element<kN>(rows.most, table.width, [&](Index row, Index column) {
     store_outputs(
         outputs, row, column,
-        sum_table_rows<kN, kDrifting, 1>(rows.entries, rows.starts[row], rows.starts[row + 1],
-                                         table, outputs.state, column));
+        sum_table_rows<kN, Cell, kDrifting, 1>(rows.entries, rows.starts[row], rows.starts[row + 1],
+                                               table, outputs.state, column));
   });
 }
 
-template <int kN, bool kDrifting>
+template <int kN, class Cell, bool kDrifting>
 __global__ void __launch_bounds__(kBlockThreads, 2)
     gather_long_kernel(CsrView rows, RowTable table, Outputs outputs) {
   const auto part = [&](Index row, Index column, int split) {
-    return sum_table_rows<kN, kDrifting, kPartialSums>(
+    return sum_table_rows<kN, Cell, kDrifting, kPartialSums>(
         rows.entries, Index{rows.starts[row]} + split, rows.starts[row + 1], table, outputs.state,
         column);
   };
@@ -225,53 +228,109 @@ __global__ void store_table_kernel(TableGradients job, float* to) {
   });
 }
 
-template <int kN>
+template <int kN, class Cell>
 __global__ void measure_table_kernel(TableGradients job, Measure* parts) {
   const RowTable& table = job.table;
   Measure part;
   for_each_touched_element<kN>(job, [&](Index line, Index slot, Index column) {
     const Pack<kN> weights = job.has_caught_up()
                                  ? Pack<kN>::load(table.weights + slot * table.stride + column)
-                                 : caught_up<kN>(table, *job.state, slot, column);
+                                 : caught_up<kN, Cell>(table, *job.state, slot, column);
     add_to_measure(job.state->rule, table.penalty_of_row(slot), weights,
                    sum_column<kN>(job, line, column), part);
   });
   store_block_sum(part, parts);
 }
 
-template <int kN>
-__global__ void __launch_bounds__(kBlockThreads, 3) update_table_kernel(TableGradients job) {
-  const RowTable& table = job.table;
-  const StepState& state = *job.state;
-  const bool has_idle_rows = table.last_steps != nullptr;
-  for_each_touched_element<kN>(job, [&](Index line, Index slot, Index column) {
+/// Some weights of one of the batch's columns, caught up, with their gradients.
+template <int kN, class Cell>
+struct TouchedWeights {
+  ParamState<kN, Cell> param;
+  Pack<kN> gradients;
+
+  static __device__ __forceinline__ TouchedWeights load(const TableGradients& job, Index line,
+                                                        Index slot, Index column) {
+    const RowTable& table = job.table;
+    const StepState& state = *job.state;
     // The row travels from memory while the gradient's chain of loads runs.
-    const Index offset = slot * table.stride + column;
-    ParamState<kN> param = ParamState<kN>::load(table, offset);
-    const std::int32_t last_step = has_idle_rows ? job.batch.last_steps[line] : 0;
+    auto param = ParamState<kN, Cell>::load(table, slot * table.stride + column);
+    const std::int32_t last_step = table.last_steps != nullptr ? job.batch.last_steps[line] : 0;
     const Pack<kN> gradients = sum_column<kN>(job, line, column);
-    if (has_idle_rows) {
-      if (!job.has_caught_up() && state.has_drifted(last_step)) param.drift(state, last_step);
+    if (table.last_steps != nullptr) {
+      if (!job.has_caught_up() && state.has_drifted(last_step))
+        param.drift(state, last_step, table.ownership.id(slot), column);
       param.decay(state, last_step);
     }
-    // A copy, or each weight would load it again. Kept across the loop, it would spill.
-    const OptimizerParams rule = state.rule;
+    return {param, gradients};
+  }
+
+  /// `rule` is a copy, or each weight would load it again.
+  __device__ __forceinline__ void update(const TableGradients& job, const OptimizerParams rule,
+                                         Index slot, Index column) {
+    const RowTable& table = job.table;
     param.step(rule, table.penalty_of_row(slot), gradients);
-    param.store(table, offset);
-    if (has_idle_rows && column == 0) table.last_steps[slot] = written_step(state);
+    param.round(*job.state, table.ownership.id(slot), column);
+    param.store(table, slot * table.stride + column);
+    if (table.last_steps != nullptr && column == 0)
+      table.last_steps[slot] = written_step(*job.state);
+  }
+};
+
+template <int kN, class Cell>
+__global__ void __launch_bounds__(kBlockThreads, 2) update_table_kernel(TableGradients job) {
+  for_each_touched_element<kN>(job, [&](Index line, Index slot, Index column) {
+    TouchedWeights<kN, Cell>::load(job, line, slot, column)
+        .update(job, job.state->rule, slot, column);
   });
+}
+
+/// Row-wise Adagrad needs a row's whole gradient first. Each thread keeps the first of its packs
+/// meanwhile, and loads any others twice.
+template <int kN, class Cell>
+__global__ void __launch_bounds__(kLargestRowGroup, 1) update_rowwise_kernel(TableGradients job) {
+  using Touched = TouchedWeights<kN, Cell>;
+  const RowTable& table = job.table;
+  for_each_line(job.batch.counts->columns, [&](Index line) {
+    const Index slot = job.batch.slots[line];
+    const Index first_column = Index{threadIdx.x} * kN;
+    const float before = table.row_moments[slot];
+    Touched first{};
+    Measure part;
+    for_each_column<kN>(table.width, [&](Index column) {
+      const Touched some = Touched::load(job, line, slot, column);
+      add_to_measure(job.state->rule, table.penalty_of_row(slot), some.param.weights,
+                     some.gradients, part);
+      if (column == first_column) first = some;
+    });
+    const float moment =
+        job.state->rule.row_moment_after(before, row_group_sum(part.squared_norm), table.width);
+    sync_row_group();
+    if (threadIdx.x == 0) table.row_moments[slot] = moment;
+    for_each_column<kN>(table.width, [&](Index column) {
+      (column == first_column ? first : Touched::load(job, line, slot, column))
+          .update(job, job.state->rule.for_row(moment), slot, column);
+    });
+  });
+}
+
+__device__ __forceinline__ void write_cell(const RowTable& table, Index offset, float value) {
+  table.is_bf16 ? narrow_into(cells<Bf16>(table.weights)[offset], value)
+                : narrow_into(table.weights[offset], value);
 }
 
 __global__ void write_rows_kernel(const float* from, RowTable table, Index first_row, Index rows) {
   for_each_element<1>(rows, table.width, [&](Index row, Index column) {
-    table.weights[(first_row + row) * table.stride + column] = from[row * table.width + column];
+    write_cell(table, (first_row + row) * table.stride + column,
+               from == nullptr ? 0 : from[row * table.width + column]);
   });
 }
 
-template <int kN>
+template <int kN, class Cell>
 __global__ void read_rows_kernel(ChosenRows from, const StepState* state, ChosenRows to) {
   for_each_element<kN>(from.count, from.table.width, [&](Index row, Index column) {
-    caught_up<kN>(from.table, *state, from.slot(row), column).store(to.weights(row) + column);
+    const Pack<kN> weights = caught_up<kN, Cell>(from.table, *state, from.slot(row), column);
+    to.table.is_bf16 ? weights.store(to.weights<Bf16>(row) + column)
+                     : weights.store(to.weights<float>(row) + column);
   });
 }
 
@@ -287,21 +346,23 @@ cudaError_t catch_up_columns(Launch launch, const Batch& batch, const RowTable& 
 
 cudaError_t gather_rows(Launch launch, const CsrView& rows, Index mean_length,
                         const RowTable& table, const Outputs& outputs) {
-  return with_pack_size(table.width, [&](auto n) {
+  return with_pack_of(table, [&](auto n, auto cell) {
     constexpr int kN = decltype(n)::value;
+    using Cell = decltype(cell);
     const bool drifts = table.last_steps != nullptr;
     // Eight warps shorten a row's chain of loads, for two barriers. That pays for a long row, and
     // for a middling one where a warp for each row would leave most of the GPU idle.
     const Grid grid = grid_for(launch, rows.most, table.width / kN);
     const bool fills_gpu = 4 * grid.block_count() >= launch.most_blocks;
     if (mean_length < Index{fills_gpu ? 8 : 2} * kPartialSums) {
-      return run(launch, grid,
-                 drifts ? gather_short_kernel<kN, true> : gather_short_kernel<kN, false>, rows,
-                 table, outputs);
+      return run(
+          launch, grid,
+          drifts ? gather_short_kernel<kN, Cell, true> : gather_short_kernel<kN, Cell, false>, rows,
+          table, outputs);
     }
     return run(launch, grid_for(launch, rows.most, table.width / kN, kPartialSums),
-               drifts ? gather_long_kernel<kN, true> : gather_long_kernel<kN, false>, rows, table,
-               outputs);
+               drifts ? gather_long_kernel<kN, Cell, true> : gather_long_kernel<kN, Cell, false>,
+               rows, table, outputs);
   });
 }
 
@@ -321,18 +382,24 @@ cudaError_t store_table_gradients(Launch launch, const TableGradients& job, floa
 }
 
 cudaError_t measure_table(Launch launch, const TableGradients& job, Measuring measuring) {
-  return with_pack_size(job.table.width, [&](auto n) {
+  return with_pack_of(job.table, [&](auto n, auto cell) {
     const Grid grid = grid_of_parts(launch, job.batch.most_columns, job.table.width / n);
-    SPARSETRAIN_TRY(
-        run(launch, grid, measure_table_kernel<decltype(n)::value>, job, measuring.parts));
+    SPARSETRAIN_TRY(run(launch, grid, measure_table_kernel<decltype(n)::value, decltype(cell)>, job,
+                        measuring.parts));
     return add_parts(launch, measuring, grid.block_count());
   });
 }
 
 cudaError_t update_table(Launch launch, const TableGradients& job) {
-  return with_pack_size(job.table.width, [&](auto n) {
-    return run(launch, grid_for(launch, job.batch.most_columns, job.table.width / n),
-               update_table_kernel<decltype(n)::value>, job);
+  return with_pack_of(job.table, [&](auto n, auto cell) {
+    constexpr int kN = decltype(n)::value;
+    const Index lines = job.batch.most_columns;
+    const Index units = job.table.width / kN;
+    if (job.table.row_moments != nullptr)
+      return run(launch, grid_of_row_groups(launch, lines, units),
+                 update_rowwise_kernel<kN, decltype(cell)>, job);
+    return run(launch, grid_for(launch, lines, units), update_table_kernel<kN, decltype(cell)>,
+               job);
   });
 }
 
@@ -344,9 +411,9 @@ cudaError_t write_rows(Launch launch, const float* from, const RowTable& table, 
 
 cudaError_t read_rows(Launch launch, const ChosenRows& from, const StepState* state,
                       const ChosenRows& to) {
-  return with_pack_size(from.table.width, [&](auto n) {
+  return with_pack_of(from.table, [&](auto n, auto cell) {
     return run(launch, grid_for(launch, from.count, from.table.width / n),
-               read_rows_kernel<decltype(n)::value>, from, state, to);
+               read_rows_kernel<decltype(n)::value, decltype(cell)>, from, state, to);
   });
 }
 

@@ -15,13 +15,6 @@ SPARSETRAIN_MATH void adam_step(const OptimizerParams& rule, V gradient, V& weig
   weight = weight - splat<V>(rule.step_size) * first / (Sqrt(second) + splat<V>(rule.epsilon));
 }
 
-/// All that optimizer_step() does where OptimizerParams::is_plain_adam.
-template <class V>
-SPARSETRAIN_MATH void plain_adam_step(const OptimizerParams& rule, float l2, V gradient, V& weight,
-                                      V& first, V& second) {
-  adam_step(rule, MulAdd(weight, splat<V>(2 * l2), gradient), weight, first, second);
-}
-
 template <class V>
 SPARSETRAIN_MATH V penalty_of(Penalty penalty, V weight) {
   return Abs(weight) * MulAdd(Abs(weight), splat<V>(penalty.l2), splat<V>(penalty.l1));
@@ -58,11 +51,33 @@ SPARSETRAIN_MATH void optimizer_step(const OptimizerParams& rule, Penalty penalt
       movement = movement / Sqrt(second + splat<V>(rule.epsilon));
       break;
     }
+    case Optimizer::kRowwiseAdagrad:  // outside the first layer's table
+      second = MulAdd(gradient, gradient, second);
+      movement = movement / (Sqrt(second) + splat<V>(rule.epsilon));
+      break;
     case Optimizer::kSgd:
       break;
   }
   first = MulAdd(first, splat<V>(rule.momentum), movement);
   weight = weight - (rule.nesterov ? MulAdd(first, splat<V>(rule.momentum), movement) : first);
+}
+
+/// What optimizer_step() does for a rule with this formula().
+template <Formula kFormula, class V>
+SPARSETRAIN_MATH void step_by(const OptimizerParams& rule, Penalty penalty, V gradient, V& weight,
+                              V& first, V& second) {
+  if constexpr (kFormula == Formula::kGeneral) {
+    optimizer_step(rule, penalty, gradient, weight, first, second);
+  } else {
+    gradient = MulAdd(weight, splat<V>(2 * penalty.l2), gradient);
+    if constexpr (kFormula == Formula::kAdam)
+      return adam_step(rule, gradient, weight, first, second);
+    if constexpr (kFormula == Formula::kAdagrad) {
+      second = MulAdd(gradient, gradient, second);
+      gradient = gradient / Sqrt(second + splat<V>(rule.epsilon));
+    }
+    weight = MulAdd(gradient, splat<V>(-rule.step_size), weight);
+  }
 }
 
 /// The weight after the steps of the gap, all with zero gradient.

@@ -7,7 +7,7 @@
 
 namespace sparsetrain {
 
-enum class Stream { kInitial, kSplit, kShuffle, kDropout, kCandidates, kHistory };
+enum class Stream { kInitial, kSplit, kShuffle, kDropout, kCandidates, kHistory, kRounding };
 
 /// The SplitMix64 finaliser: a bijection in which each input bit affects every output bit.
 constexpr std::uint64_t scramble(std::uint64_t bits) {

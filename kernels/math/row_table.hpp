@@ -2,7 +2,9 @@
 
 #include <cstdint>
 
+#include "kernels/math/bf16.hpp"
 #include "kernels/math/objective.hpp"
+#include "kernels/math/range.hpp"
 
 namespace sparsetrain {
 
@@ -32,6 +34,12 @@ struct Ownership {
   constexpr Index slots_below(Index limit) const { return (limit - rank + owners - 1) / owners; }
 };
 
+/// One of a RowTable's three arrays, as cells of the table's own type.
+template <class Cell>
+constexpr Cell* cells(float* array) {
+  return static_cast<Cell*>(static_cast<void*>(array));
+}
+
 /// A view of rows of weights with their optimizer's moments, in a back end's memory.
 struct RowTable {
   float* weights = nullptr;
@@ -46,10 +54,26 @@ struct RowTable {
 
   Index rows = 0;
   Index width = 0;
-  Index stride = 0;  ///< floats from a row to the next, in all three arrays
+  Index stride = 0;  ///< cells from a row to the next, in all three arrays
   Ownership ownership{};
   Penalty penalty{};
   const float* penalty_scales = nullptr;  ///< [rows] what each row's is multiplied by; null for 1
+
+  // Only the first layer's table may have these.
+  bool is_bf16 = false;          ///< The three arrays hold Bf16: see cells().
+  float* row_moments = nullptr;  ///< [rows] under row-wise Adagrad, in place of second moments
+
+  constexpr Index cell_bytes() const { return is_bf16 ? 2 : 4; }
+
+  /// Some columns of a table of floats.
+  constexpr RowTable columns(Range some) const {
+    RowTable part = *this;
+    part.width = some.size();
+    part.weights += some.begin;
+    if (first_moments != nullptr) part.first_moments += some.begin;
+    if (second_moments != nullptr) part.second_moments += some.begin;
+    return part;
+  }
 
   constexpr Penalty penalty_of_row(Index slot) const {
     if (penalty_scales == nullptr) return penalty;
@@ -59,7 +83,9 @@ struct RowTable {
   constexpr bool is_sharded() const { return ownership.owners > 1; }
 
   /// Whether its gradient is summed over the global batch by each replica, and never exchanged.
-  constexpr bool takes_whole_batch() const { return last_steps != nullptr || is_sharded(); }
+  constexpr bool takes_whole_batch() const {
+    return last_steps != nullptr || is_sharded() || is_bf16 || row_moments != nullptr;
+  }
 };
 
 /// Some rows of a table: those that `slots` lists or, where it is null, those from `first` on.
@@ -70,7 +96,11 @@ struct ChosenRows {
   const std::int32_t* slots = nullptr;  ///< in the same memory as the table
 
   constexpr Index slot(Index i) const { return slots != nullptr ? slots[i] : first + i; }
-  constexpr float* weights(Index i) const { return table.weights + slot(i) * table.stride; }
+
+  template <class Cell>
+  constexpr Cell* weights(Index i) const {
+    return cells<Cell>(table.weights) + slot(i) * table.stride;
+  }
 };
 
 }  // namespace sparsetrain

@@ -3,14 +3,18 @@
 #include <cmath>
 #include <cstdint>
 
+#include "kernels/math/random_keys.hpp"
 #include "sparsetrain/types.hpp"
 
 namespace sparsetrain {
 
+/// The optimizers that have a short form of their step, which spares most of its arithmetic.
+enum class Formula { kGeneral, kAdam, kAdagrad, kSgd };
+
 /// The optimizer's constants for one step.
 struct OptimizerParams {
   Optimizer kind = Optimizer::kAdam;
-  bool is_plain_adam = true;  ///< with no decay, L1 penalty, clipping or loss scale
+  bool is_plain = true;  ///< with no decay, L1 penalty, clipping or loss scale
   bool nesterov = false;
   bool skips = false;  ///< The gradient overflowed.
 
@@ -24,6 +28,26 @@ struct OptimizerParams {
   float clip = 1;
 
   constexpr bool is_adam() const { return kind == Optimizer::kAdam || kind == Optimizer::kAdamw; }
+
+  constexpr Formula formula() const {
+    if (!is_plain) return Formula::kGeneral;
+    if (is_adam()) return Formula::kAdam;
+    if (kind == Optimizer::kAdagrad) return Formula::kAdagrad;
+    return kind == Optimizer::kSgd && momentum == 0 ? Formula::kSgd : Formula::kGeneral;
+  }
+
+  /// `squares` is the row's Measure::squared_norm.
+  constexpr float row_moment_after(float row_moment, float squares, Index width) const {
+    return skips ? row_moment : row_moment + squares * clip * clip / static_cast<float>(width);
+  }
+
+  /// Row-wise Adagrad is SGD at a rate of the row's own. `row_moment` includes this step.
+  constexpr OptimizerParams for_row(float row_moment) const {
+    OptimizerParams rule = *this;
+    rule.kind = Optimizer::kSgd;
+    rule.step_size = step_size / (std::sqrt(row_moment) + epsilon);
+    return rule;
+  }
 };
 
 /// Entry i of the history from which idle rows catch up (docs/architecture.md derives it). The
@@ -81,6 +105,7 @@ struct Measure {
 /// recorded step replays with no new arguments and the host never has to wait.
 struct StepState : StepCounters {
   std::uint64_t seed = 0;
+  std::uint64_t rounding_key = 0;  ///< the seed's Stream::kRounding
 
   // The moments' decays: for SGD and RMSprop, momentum and rho.
   double beta1 = 0;
@@ -100,6 +125,14 @@ struct StepState : StepCounters {
 
   StepRecord* history = nullptr;  ///< Null where no table has idle rows.
   std::int32_t window = 0;        ///< Older drifts no longer change in float32.
+
+  /// Decides how a bf16 row is rounded when this step writes it, and when it later catches up.
+  constexpr std::uint32_t row_noise(std::int32_t step, Index feature) const {
+    const auto place = static_cast<std::uint64_t>(dropped_steps + step) << 32;
+    return static_cast<std::uint32_t>(scramble(rounding_key + place + feature));
+  }
+
+  constexpr bool rows_drift() const { return weight_decay > 0 || window > 0; }
 
   /// A row that the last step wrote missed none. One that no step has written has no momentum, and
   /// moves only by weight decay.

@@ -11,7 +11,7 @@
 namespace sparsetrain::serve {
 
 struct Layer {
-  const float* weights = nullptr;  ///< [inputs, outputs], or transposed
+  const void* weights = nullptr;  ///< [inputs, outputs], or transposed; see cells()
   const float* bias = nullptr;
 
   // [outputs] Null without a norm, and the last two without batch normalisation.
@@ -22,6 +22,14 @@ struct Layer {
 
   Index inputs = 0;
   Index outputs = 0;
+  bool is_bf16 = false;  ///< Only the first layer's weights may be.
+
+  template <class Cell>
+  const Cell* cells() const {
+    return static_cast<const Cell*>(weights);
+  }
+
+  float weight(Index i) const { return is_bf16 ? widened(cells<Bf16>()[i]) : cells<float>()[i]; }
 };
 
 /// Which of a layer's outputs are wanted, in the order of their sums.
@@ -44,9 +52,8 @@ struct Kernels {
   /// The same for a transposed layer, from all of its inputs.
   void (*transposed_sums)(const Layer& layer, const float* inputs, Wanted wanted, float* sums);
 
-  /// The cosines of a vector of length 1 and some of a table's rows, which are `width` wide.
-  void (*cosines)(const float* table, Index width, const float* direction, Wanted wanted,
-                  float* cosines);
+  /// The cosines of a vector of length 1 and some of the first layer's rows.
+  void (*cosines)(const Layer& table, const float* direction, Wanted wanted, float* cosines);
 
   /// Zeros stay so.
   void (*scale_to_length_one)(std::span<float> values);

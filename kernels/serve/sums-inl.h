@@ -5,8 +5,9 @@ inline constexpr Index kStreams = 8;
 inline constexpr Index kTileVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 16 : 12;
 
 /// Adjacent columns of a layer, whose sums fit in registers.
+template <class Cell>
 struct Tile {
-  const float* weights;
+  const Cell* weights;
   Index stride;
   const float* start;  ///< what the sums start from
   float* sums;
@@ -14,8 +15,8 @@ struct Tile {
 };
 
 /// The last vector ends with the tile, and so may repeat some work of the one before it.
-template <Index kVectors, class D>
-HWY_INLINE void add_rows(D d, const Tile tile, std::span<const Entry> inputs) {
+template <Index kVectors, class D, class Cell>
+HWY_INLINE void add_rows(D d, const Tile<Cell> tile, std::span<const Entry> inputs) {
   constexpr Index kWidth = hn::MaxLanes(D());
   if constexpr (kVectors > 1) {
     if (tile.count <= (kVectors - 1) * kWidth) return add_rows<kVectors - 1>(d, tile, inputs);
@@ -25,21 +26,21 @@ HWY_INLINE void add_rows(D d, const Tile tile, std::span<const Entry> inputs) {
 #pragma GCC unroll 16
   for (Index v = 0; v < kVectors; ++v) sums[v] = hn::LoadU(d, tile.start + place(v));
   for (const Entry input : inputs) {
-    const float* row = tile.weights + input.index * tile.stride;
+    const Cell* row = tile.weights + input.index * tile.stride;
     const auto value = hn::Set(d, input.value);
 #pragma GCC unroll 16
-    for (Index v = 0; v < kVectors; ++v)
-      sums[v] = MulAdd(value, hn::LoadU(d, row + place(v)), sums[v]);
+    for (Index v = 0; v < kVectors; ++v) sums[v] = MulAdd(value, load(d, row + place(v)), sums[v]);
   }
 #pragma GCC unroll 16
   for (Index v = 0; v < kVectors; ++v) hn::StoreU(sums[v], d, tile.sums + place(v));
 }
 
+template <class Cell>
 void add_rows(const Layer& layer, std::span<const Entry> inputs, Range columns, const float* start,
               float* sums) {
   for (Index first = columns.begin; first < columns.end; first += kTileVectors * kLanes) {
-    const Tile tile{layer.weights + first, layer.outputs, start + first, sums + first,
-                    std::min(kTileVectors * kLanes, columns.end - first)};
+    const Tile<Cell> tile{layer.cells<Cell>() + first, layer.outputs, start + first, sums + first,
+                          std::min(kTileVectors * kLanes, columns.end - first)};
     if (tile.count >= kLanes) {
       add_rows<kTileVectors>(Full(), tile, inputs);
     } else if (tile.count >= 4) {
@@ -51,37 +52,45 @@ void add_rows(const Layer& layer, std::span<const Entry> inputs, Range columns, 
 }
 
 /// The processor fetches ahead along a few rows at a time, and a run's sums stay in the cache.
+template <class Cell>
 void wide_sums(const Layer& layer, std::span<const Entry> inputs, float* sums) {
   constexpr Index kRun = 16384;
   for (Index first = 0; first < layer.outputs; first += kRun) {
     const Range run{first, std::min(first + kRun, layer.outputs)};
     for (Index i = 0; i < std::ssize(inputs); i += kStreams) {
-      add_rows(layer, inputs.subspan(i, std::min(kStreams, std::ssize(inputs) - i)), run,
-               i == 0 ? layer.bias : sums, sums);
+      add_rows<Cell>(layer, inputs.subspan(i, std::min(kStreams, std::ssize(inputs) - i)), run,
+                     i == 0 ? layer.bias : sums, sums);
     }
   }
 }
 
+template <class Cell>
 void all_sums(const Layer& layer, std::span<const Entry> inputs, float* sums) {
   constexpr Index kWide = 2048;
   constexpr Index kCachedFloats = 1 << 18;
-  if (layer.outputs > kWide && !inputs.empty()) return wide_sums(layer, inputs, sums);
+  if (layer.outputs > kWide && !inputs.empty()) return wide_sums<Cell>(layer, inputs, sums);
   if (layer.inputs * layer.outputs > kCachedFloats) {
-    const Index second_line = std::min(kLineFloats, layer.outputs - 1);
+    const Index second_line = std::min(kLineCells<Cell>, layer.outputs - 1);
     for (const Entry input : inputs) {
-      const float* row = layer.weights + input.index * layer.outputs;
+      const Cell* row = layer.cells<Cell>() + input.index * layer.outputs;
       __builtin_prefetch(row, 0, 2);
       __builtin_prefetch(row + second_line, 0, 2);
     }
   }
-  add_rows(layer, inputs, {0, layer.outputs}, layer.bias, sums);
+  add_rows<Cell>(layer, inputs, {0, layer.outputs}, layer.bias, sums);
 }
 
 void sparse_sums(const Layer& layer, std::span<const Entry> inputs, Wanted wanted, float* sums) {
-  if (wanted.outputs == nullptr) return all_sums(layer, inputs, sums);
+  if (wanted.outputs == nullptr)
+    return (layer.is_bf16 ? all_sums<Bf16> : all_sums<float>)(layer, inputs, sums);
   for (Index i = 0; i < wanted.count; ++i) sums[i] = layer.bias[wanted.outputs[i]];
   for (const Entry input : inputs) {
-    const float* row = layer.weights + input.index * layer.outputs;
+    if (layer.is_bf16) {  // No instruction gathers 16 bits.
+      for (Index i = 0; i < wanted.count; ++i)
+        sums[i] += input.value * layer.weight(input.index * layer.outputs + wanted.outputs[i]);
+      continue;
+    }
+    const float* row = layer.cells<float>() + input.index * layer.outputs;
     for_each_vector(wanted.count, [=](auto d, Index i) SPARSETRAIN_LANES {
       const auto outputs = hn::LoadU(hn::RebindToSigned<decltype(d)>(), wanted.outputs + i);
       const auto weights = hn::GatherIndex(d, row, outputs);
@@ -96,9 +105,10 @@ void transposed_sums(const Layer& shared_layer, const float* inputs, Wanted want
     return wanted.outputs == nullptr ? i : wanted.outputs[i];
   };
   for (Index i = 0; i < wanted.count; ++i) {
-    prefetch_floats(layer.weights + output(std::min(i + kStreams, wanted.count - 1)) * layer.inputs,
-                    layer.inputs);
-    const float* row = layer.weights + output(i) * layer.inputs;
+    prefetch_cells(
+        layer.cells<float>() + output(std::min(i + kStreams, wanted.count - 1)) * layer.inputs,
+        layer.inputs);
+    const float* row = layer.cells<float>() + output(i) * layer.inputs;
     Total total;
     for_each_vector(layer.inputs, [&](auto d, Index j) SPARSETRAIN_LANES {
       total.add(d, hn::LoadU(d, inputs + j) * hn::LoadU(d, row + j));
@@ -108,14 +118,20 @@ void transposed_sums(const Layer& shared_layer, const float* inputs, Wanted want
 }
 
 // A row's length costs nothing while the row is on its way from memory, so no model need keep it.
-void cosines(const float* table, Index width, const float* direction, Wanted wanted,
-             float* cosines) {
+template <class Cell>
+void cosines_of(const Cell* table, Index width, const float* direction, Wanted wanted,
+                float* cosines) {
   const auto row_at = [=](Index i) {
     return table + (wanted.outputs == nullptr ? i : wanted.outputs[i]) * width;
   };
   for (Index i = 0; i < wanted.count; ++i) {
-    prefetch_floats(row_at(std::min(i + kStreams, wanted.count - 1)), width);
-    const float* row = row_at(i);
+    prefetch_cells(row_at(std::min(i + kStreams, wanted.count - 1)), width);
+    const Cell* row = row_at(i);
     cosines[i] = dot(direction, row, width) * Vectors().factor_for(dot(row, row, width));
   }
+}
+
+void cosines(const Layer& table, const float* direction, Wanted wanted, float* cosines) {
+  table.is_bf16 ? cosines_of(table.cells<Bf16>(), table.outputs, direction, wanted, cosines)
+                : cosines_of(table.cells<float>(), table.outputs, direction, wanted, cosines);
 }

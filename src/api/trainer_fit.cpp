@@ -18,6 +18,7 @@ NetworkOptions layers_of(const FitSetup& setup) {
   NetworkOptions layers = setup.options().trainer.network;
   layers.tied = network.tied;
   layers.log_counts = network.log_counts;
+  layers.table_precision = network.table_precision;
   if (network.tied) layers.temperature = network.temperature;
   return layers;
 }

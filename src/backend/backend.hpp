@@ -67,7 +67,8 @@ struct Op {
     /// From the layer's deltas, back through the dropout and activation of the one before: to its
     /// deltas or, where it has a norm, to NormView::deltas.
     kBackward,
-    kDenormalize,  ///< From NormView::deltas to the layer's.
+    kFinishDeltas,  ///< The same for a WideLayer, from its summed input_deltas.
+    kDenormalize,   ///< From NormView::deltas to the layer's.
   };
 
   Kind kind;
@@ -91,7 +92,7 @@ class Backend {
 
   virtual ~Backend() = default;
 
-  /// Whether dense_gradients() takes Sink::kUpdate.
+  /// Whether dense_gradients() takes Sink::kUpdate, and a WideLayer's logits need no memory.
   virtual bool fuses_dense_updates() const = 0;
 
   virtual ScoringLimits scoring_limits() const = 0;
@@ -131,7 +132,7 @@ class Backend {
 
   /// Between passes.
   virtual void scale_vectors(const Vectors& vectors) = 0;
-  virtual void clear(std::span<float> values) = 0;
+  virtual void clear(const RowTable& floats) = 0;
 
   /// Makes all the room that the pass needs, so that its steps allocate nothing. The verbs that
   /// follow work on this network.
@@ -153,6 +154,15 @@ class Backend {
   /// deltas and to the bias's gradient.
   virtual void contrast() = 0;
 
+  /// Sets this replica's part of WideLayer::softmax_parts. Under a softmax, it comes before the
+  /// next.
+  virtual void sum_softmax() = 0;
+
+  /// Takes the replica's columns of the WideLayer through the loss, to their gradients and to
+  /// WideLayer::input_deltas. The rows count in the tally of the replica that has column 0. The
+  /// gradients may be left to the branch.
+  virtual void train_wide_layer() = 0;
+
   /// Sets this replica's part of a layer's BatchStatistics::shares.
   virtual void column_sums(int layer, Direction direction) = 0;
 
@@ -167,8 +177,8 @@ class Backend {
   virtual void branch(const std::function<void()>& work) = 0;
   virtual void join() = 0;
 
-  /// The shard's gradients of all parameters but the first layer's weights. With Sink::kStore it
-  /// must be called in a branch, where the device may have begun them already.
+  /// The shard's gradients of all parameters but the first layer's weights and a WideLayer. With
+  /// Sink::kStore it must be called in a branch, where the device may have begun them already.
   virtual void dense_gradients(Sink sink) = 0;
 
   /// The first layer's gradient, from NetworkView::table_deltas. A table that takes the whole batch

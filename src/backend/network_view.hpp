@@ -7,8 +7,10 @@
 #include "kernels/math/nonlinearity.hpp"
 #include "kernels/math/objective.hpp"
 #include "kernels/math/row_table.hpp"
+#include "kernels/math/softmax_part.hpp"
 #include "kernels/math/step_state.hpp"
 #include "kernels/math/tied_batch.hpp"
+#include "sparse/batches.hpp"
 
 // Where one replica of a network lies in a back end's memory. Arrays start on 256 bytes, except for
 // a shard's part of the global batch's.
@@ -53,6 +55,9 @@ struct Layer {
   Index width() const { return bias.width; }
   Index inputs() const { return transposed ? weights.width : weights.rows; }
 
+  /// Where the layer after it sends deltas.
+  float* output_deltas() const { return norm.exists() ? norm.deltas : deltas; }
+
   /// Batch normalisation cancels the bias, so its gradient is taken as 0.
   /// A sum would give rounding noise, which Adam would magnify.
   bool trains_bias() const { return norm.kind != Norm::kBatch; }
@@ -69,6 +74,25 @@ struct SampledLayer {
   const Entry* candidates = nullptr;
 
   bool exists() const { return weights.weights != nullptr; }
+};
+
+/// In training, a last layer of many outputs. A replica takes some of its columns from the inputs
+/// to the gradients in one go. Sharers divide the columns, and each takes the whole batch through
+/// its own.
+struct WideLayer {
+  Shard sharers;
+  Range columns{};       ///< the replica's own
+  bool updates = false;  ///< It applies its own gradients. Otherwise they are stored with the rest.
+
+  Index rows = 0;           ///< of all sharers' shards
+  float* inputs = nullptr;  ///< [rows, inputs] The shard's are the outputs of the layer before.
+  float* input_deltas = nullptr;  ///< [rows, inputs] what the replica's columns add to theirs
+  SoftmaxPart* softmax_parts = nullptr;  ///< [sharers, rows]
+
+  bool exists() const { return columns.size() > 0; }
+  bool is_shared() const { return sharers.replicas > 1; }
+  Index softmax_floats() const { return sharers.replicas * rows * bytes_of<SoftmaxPart>(1) / 4; }
+  SoftmaxPart* own_softmax_parts() const { return softmax_parts + sharers.rank * rows; }
 };
 
 /// A tied model's two Layers have no bias and no activation. They serve scoring, where the last is
@@ -88,6 +112,7 @@ struct NetworkView {
 
   std::vector<Layer> layers;
   SampledLayer sampled;
+  WideLayer wide;
   TiedView tied;
   Objective objective;
   Precision precision = Precision::kFp32;
@@ -109,6 +134,12 @@ struct NetworkView {
 
   int layer_count() const { return static_cast<int>(layers.size()); }
   const RowTable& table() const { return layers.front().weights; }
+
+  /// The shard's part of WideLayer::input_deltas.
+  float* own_input_deltas() const {
+    return wide.input_deltas +
+           wide.sharers.rank * (wide.rows / wide.sharers.replicas) * layers.back().inputs();
+  }
 
   /// Whether only the rows that a batch touches are updated.
   bool has_idle_rows() const { return table().last_steps != nullptr; }

@@ -25,6 +25,12 @@ class ProfiledBackend final : public Backend {
   void contrast() override {
     time("logits, loss and deltas", [&] { timed_->contrast(); });
   }
+  void sum_softmax() override {
+    time("the wide last layer", [&] { timed_->sum_softmax(); });
+  }
+  void train_wide_layer() override {
+    time("the wide last layer", [&] { timed_->train_wide_layer(); });
+  }
   void column_sums(int layer, Direction direction) override {
     time("batch statistics", [&] { timed_->column_sums(layer, direction); });
   }
@@ -79,7 +85,7 @@ class ProfiledBackend final : public Backend {
     timed_->copy_rows(from, state, to);
   }
   void scale_vectors(const Vectors& vectors) override { timed_->scale_vectors(vectors); }
-  void clear(std::span<float> values) override { timed_->clear(values); }
+  void clear(const RowTable& floats) override { timed_->clear(floats); }
   DeviceMemory allocate(Index bytes) override { return timed_->allocate(bytes); }
   void upload(std::span<const std::byte> from, void* to) override { timed_->upload(from, to); }
   void download(const void* from, std::span<std::byte> to) override { timed_->download(from, to); }

@@ -39,13 +39,20 @@ void Replica::plan_segments(bool training) {
   } else if (view.table().is_sharded()) {
     add(Op::kFinishTable, 0);
   }
-  for (int layer = 0; layer < view.layer_count(); ++layer) {
+  const int last = view.layer_count() - 1;
+  const bool is_wide = training && view.wide.exists();
+  for (int layer = 0; layer <= last - int{is_wide}; ++layer) {
     if (layer > 0) add(Op::kForward, layer);
     add_norm(Op::kNormalize, layer, Direction::kForward);
   }
-  add(Op::kLoss, view.layer_count() - 1);
-  for (int layer = view.layer_count() - 1; training && layer > 0; --layer) {
-    add(Op::kBackward, layer);
+  if (is_wide) {
+    segments_.back().trains_wide_layer = true;
+    segments_.emplace_back();
+  } else {
+    add(Op::kLoss, last);
+  }
+  for (int layer = last; training && layer > 0; --layer) {
+    add(is_wide && layer == last ? Op::kFinishDeltas : Op::kBackward, layer);
     add_norm(Op::kDenormalize, layer - 1, Direction::kBackward);
   }
 }
@@ -57,12 +64,40 @@ void Replica::run_ops() {
   }
   for (const Segment& segment : segments_) {
     if (!segment.steps.empty()) backend_.run_ops(segment.steps);
+    if (segment.trains_wide_layer) train_wide_layer();
     if (!segment.exchange) continue;
     const BatchStatistics& statistics = memory_.view().layers[segment.layer].norm.statistics;
     backend_.column_sums(segment.layer, *segment.exchange);
     collective_.wait(collective_.all_gather(
         std::span(statistics.shares, 2 * statistics.width * collective_.size())));
     backend_.merge_columns(segment.layer, *segment.exchange);
+  }
+}
+
+// Sharers exchange [batch, inputs] twice, in place of the gradient, [inputs, outputs].
+void Replica::train_wide_layer() {
+  const NetworkView& view = memory_.view();
+  const WideLayer& wide = view.wide;
+  const Index floats = wide.rows * view.layers.back().inputs();
+  if (wide.is_shared()) collective_.wait(collective_.all_gather(std::span(wide.inputs, floats)));
+  if (view.objective.is_softmax()) {
+    backend_.sum_softmax();
+    const std::span parts(reinterpret_cast<float*>(wide.softmax_parts), wide.softmax_floats());
+    if (wide.is_shared()) collective_.wait(collective_.all_gather(parts));
+  }
+  backend_.train_wide_layer();
+  if (wide.is_shared())
+    collective_.wait(collective_.reduce_scatter(std::span(wide.input_deltas, floats)));
+}
+
+// Between passes every replica has all columns, so scoring and saving know nothing of sharers.
+void Replica::gather_shared_outputs() {
+  const Range own = memory_.view().wide.columns;
+  for (const RowTable& table : memory_.shared_outputs()) {
+    backend_.clear(table.columns({0, own.begin}));
+    backend_.clear(table.columns({own.end, table.width}));
+    collective_.wait(collective_.all_reduce(std::span(table.weights, table.rows * table.width)));
+    backend_.finish();
   }
 }
 
@@ -134,7 +169,7 @@ void Replica::copy_item_vectors() {
   const RowTable& all = view.layers.back().weights;
   const Ownership ownership = view.table().ownership;
   const std::span values(all.weights, all.rows * all.width);
-  if (view.table().is_sharded()) backend_.clear(values);
+  if (view.table().is_sharded()) backend_.clear(all);
   if (const Index own = ownership.slots_below(all.rows); own > 0) {
     const RowTable places{.weights = all.weights + ownership.rank * all.width,
                           .rows = own,
@@ -186,6 +221,7 @@ LossStats Replica::train(const Pass& pass, const GoOn& go_on, const LearningRate
                                                   : &Replica::step_exchanging;
   begin(pass, rates);
   LossStats stats = run(pass, [&] { (this->*step)(); }, go_on);
+  gather_shared_outputs();
   if (collective_.rank() == 0 && memory_.config().loss_has_penalty())
     stats.loss += backend_.load(memory_.view().state).penalty_sum;
   return stats;

@@ -39,15 +39,19 @@ class Replica final : public WeightSource {
   const ReplicaMemory& memory() const { return memory_; }
 
  private:
-  /// Steps that each row takes alone, and then the exchange of a layer's batch statistics, if any.
+  /// Steps that each row takes alone, and then the exchange of a layer's batch statistics or the
+  /// WideLayer, if either.
   struct Segment {
     std::vector<Op> steps;
     std::optional<Direction> exchange;
     int layer = 0;
+    bool trains_wide_layer = false;
   };
 
   void plan_segments(bool training);
   void run_ops();
+  void train_wide_layer();
+  void gather_shared_outputs();
   void step_fused();
   void step_exchanging();
   void step_tied();

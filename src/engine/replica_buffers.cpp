@@ -54,12 +54,13 @@ void ReplicaMemory::lay_out_rows(const Pass& pass, const Take& take) {
   batch_deltas_ = whole_batch(training && (view_.table().takes_whole_batch() || network_.tied));
   batch_sums_ = whole_batch(view_.table().is_sharded() || (training && network_.tied));
   if (view_.sampled.exists()) lay_out_candidates(pass, take);
+  const bool is_wide = training && view_.wide.exists();
 
   for (Layer& layer :
        std::span(view_.layers).first(training && network_.tied ? 0 : network_.layers())) {
     const Index width = layer.width();
     const auto matrix = [&](bool needed) { return take(needed ? rows * width : 0); };
-    layer.outputs = matrix(true);
+    layer.outputs = matrix(!(is_wide && &layer == &view_.layers.back()));
     layer.sums = matrix(training && layer.rule.needs_sums());
     // Wide logits and their deltas are most of what a step moves through memory.
     const bool overwrites = training && !layer.rule.hidden && !config().keeps_gradients;
@@ -84,6 +85,28 @@ void ReplicaMemory::lay_out_rows(const Pass& pass, const Take& take) {
   view_.table_sums = batch_sums_.data();
   view_.table_deltas = view_.table().takes_whole_batch() ? batch_deltas_.data() : first.deltas;
   if (network_.tied) lay_out_tied(pass, take);
+  if (is_wide) lay_out_wide(pass, take);
+}
+
+void ReplicaMemory::lay_out_wide(const Pass& pass, const Take& take) {
+  WideLayer& wide = view_.wide;
+  Layer& last = view_.layers.back();
+  Layer& before = view_.layers[view_.layers.size() - 2];
+  const Index shard_floats = pass.shard_rows() * before.width();
+  wide.rows = pass.shard_rows() * wide.sharers.replicas;
+  wide.inputs = before.outputs;
+  if (wide.is_shared()) {
+    const bool has_all_sums = &before == view_.layers.data() && view_.table().is_sharded();
+    wide.inputs = has_all_sums ? batch_sums_.data() : take(wide.rows * before.width());
+    if (wide.inputs != nullptr) before.outputs = wide.inputs + wide.sharers.rank * shard_floats;
+  }
+  wide.input_deltas = take(wide.rows * before.width());
+  wide.softmax_parts = reinterpret_cast<SoftmaxPart*>(take(wide.softmax_floats()));
+  if (fuses_dense_updates_) return;
+  last.deltas = last.outputs = take(wide.rows * wide.columns.size());
+  if (!wide.updates) return;
+  last.weight_gradients = take(before.width() * wide.columns.size());
+  last.bias_gradients = take(wide.columns.size());
 }
 
 void ReplicaMemory::lay_out_tied(const Pass& pass, const Take& take) {

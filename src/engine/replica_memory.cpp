@@ -11,11 +11,6 @@
 namespace sparsetrain {
 namespace {
 
-/// The weights and their moments.
-Index arrays_for(const std::optional<TrainConfig>& training) {
-  return 1 + (training ? training->moments() : 0);
-}
-
 /// So many floats of a flat table, from `offset` on, as a table of that shape.
 RowTable table_within(const RowTable& flat, Index offset, Index rows, Index width) {
   const auto within = [&](float* array) { return array == nullptr ? nullptr : array + offset; };
@@ -40,7 +35,10 @@ ReplicaMemory::ReplicaMemory(Backend& backend, const Network& network,
 ReplicaMemory::ReplicaMemory(Backend* backend, bool fuses_dense_updates, const Network& network,
                              const std::optional<TrainConfig>& training, Shard shard,
                              Placement placement, Precision precision)
-    : backend_(backend), network_(network), training_(training) {
+    : backend_(backend),
+      fuses_dense_updates_(fuses_dense_updates),
+      network_(network),
+      training_(training) {
   view_.objective = network.objective();
   view_.precision = precision;
   if (training) {
@@ -58,11 +56,18 @@ ReplicaMemory::ReplicaMemory(Backend* backend, bool fuses_dense_updates, const N
   const bool sharded = placement == Placement::kSharded && shard.replicas > 1;
   const std::vector<Tensor> tensors = network.tensors();
   storage_.resize(tensors.size());
+  const auto has_own_rules = [&](const Tensor& tensor) {
+    return tensor.is_bf16 || !tensor.is_trained() ||
+           (training && (training->has_idle_rows(tensor) || training->has_row_moments(tensor)));
+  };
+  if (training && !training->keeps_gradients && has_wide_outputs(network))
+    divide_outputs(shard, sharded || has_own_rules(tensors.front()));
   std::vector<Tensor> flat;
   for (const Tensor& tensor : tensors) {
     if (tensor.is_table() && sharded) {
       lay_out_alone(tensor, {shard.rank, shard.replicas});
-    } else if ((training && training->has_idle_rows(tensor)) || !tensor.is_trained()) {
+    } else if (has_own_rules(tensor) ||
+               (view_.wide.updates && tensor.layer + 1 == network.layers())) {
       lay_out_alone(tensor, {});
     } else {
       flat.push_back(tensor);
@@ -104,19 +109,39 @@ double ReplicaMemory::bytes_needed(const Network& network,
   return static_cast<double>(dry.lasting_bytes_) + 4 * static_cast<double>(floats);
 }
 
+// A measure needs all gradients in one place, and sharers need the targets of the whole batch.
+void ReplicaMemory::divide_outputs(Shard shard, bool has_whole_batch) {
+  constexpr Index kUnit = 16;  // Columns start on a cache line.
+  const Index outputs = network_.outputs();
+  const Index units = divide_up(outputs, kUnit);
+  WideLayer& wide = view_.wide;
+  wide.updates =
+      !measures() && (shard.replicas == 1 || (has_whole_batch && shard.replicas <= units));
+  if (wide.updates) wide.sharers = shard;
+  const auto boundary = [&](int rank) {
+    return std::min(units * rank / wide.sharers.replicas * kUnit, outputs);
+  };
+  wide.columns = {boundary(wide.sharers.rank), boundary(wide.sharers.rank + 1)};
+}
+
 void ReplicaMemory::lay_out_alone(const Tensor& tensor, Ownership ownership) {
   const std::optional<TrainConfig> training = tensor.is_trained() ? training_ : std::nullopt;
+  const bool has_firsts = training && training->has_first_moments();
+  const bool has_seconds = training && training->has_second_moments(tensor);
   RowTable& table = storage_[tensor.position].table;
   table.ownership = ownership;
+  table.is_bf16 = tensor.is_bf16;
   table.rows = divide_up(tensor.rows, ownership.owners);  // So no table is ever empty.
   table.width = tensor.width;
-  table.stride = arrays_for(training) * table.width;
-  table.weights = allocate<float>(table.rows * table.stride);
-  if (!table.is_sharded()) common_weights_.emplace_back(table.weights, table.rows * table.stride);
+  const Index array_floats = divide_up(table.width * table.cell_bytes(), 4);
+  const Index row_floats = (1 + int{has_firsts} + int{has_seconds}) * array_floats;
+  table.stride = 4 * row_floats / table.cell_bytes();
+  table.weights = allocate<float>(table.rows * row_floats);
+  if (!table.is_sharded()) common_weights_.emplace_back(table.weights, table.rows * row_floats);
   if (!training) return;
-  if (training->has_first_moments()) table.first_moments = table.weights + table.width;
-  if (training->has_second_moments())
-    table.second_moments = table.weights + table.stride - table.width;
+  if (has_firsts) table.first_moments = table.weights + array_floats;
+  if (has_seconds) table.second_moments = table.weights + row_floats - array_floats;
+  if (training->has_row_moments(tensor)) table.row_moments = allocate<float>(table.rows);
   if (training->has_idle_rows(tensor)) table.last_steps = allocate<std::int32_t>(table.rows);
   if (tensor.is_table() && training->scales_penalty())
     table.penalty_scales = penalty_scales_ = allocate<float>(table.rows);
@@ -280,14 +305,30 @@ OptimizerState ReplicaMemory::read_optimizer_state() const {
   return saved;
 }
 
+std::vector<RowTable> ReplicaMemory::shared_outputs() const {
+  std::vector<RowTable> tables;
+  if (!view_.wide.is_shared()) return tables;
+  for (const Tensor& tensor : network_.tensors()) {
+    if (tensor.layer + 1 < network_.layers()) continue;
+    const RowTable all = table_of(tensor);
+    tables.push_back({.weights = all.weights,
+                      .rows = all.rows * all.stride / all.width,
+                      .width = all.width,
+                      .stride = all.width});
+  }
+  return tables;
+}
+
 RowTable ReplicaMemory::table_of(const Tensor& tensor) const {
   RowTable table = storage_[tensor.position].table;
   if (tensor.slot == Slot::kValue) return table;
   if (tensor.slot == Slot::kFirstMoment) table.weights = table.first_moments;
   if (tensor.slot == Slot::kSecondMoment) table.weights = table.second_moments;
-  if (tensor.slot == Slot::kLastSteps) {
-    table.weights = reinterpret_cast<float*>(table.last_steps);
+  if (tensor.slot == Slot::kLastSteps || tensor.slot == Slot::kRowMoment) {
+    table.weights = tensor.slot == Slot::kRowMoment ? table.row_moments
+                                                    : reinterpret_cast<float*>(table.last_steps);
     table.width = table.stride = 1;
+    table.is_bf16 = false;
   }
   table.last_steps = nullptr;
   return table;

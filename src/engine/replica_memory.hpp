@@ -30,8 +30,8 @@ struct FlatPart {
 ///
 /// Parameters that every step updates share one flat table, matrices first, and their gradients one
 /// buffer of the same layout, so that one exchange and one update serve them all. A tensor that is
-/// sharded or has idle rows has its own table, in which a row's weights and moments lie side by
-/// side.
+/// sharded, or is kept or updated in a way of its own, has its own table, in which a row's weights
+/// and moments lie side by side.
 class ReplicaMemory {
  public:
   /// With no `training` there is no optimizer state. Weights start at zero. Gradients are stored
@@ -103,6 +103,9 @@ class ReplicaMemory {
   std::span<float> batch_deltas() const { return batch_deltas_; }
   std::span<float> batch_sums() const { return batch_sums_; }
 
+  /// Where replicas share a WideLayer, its weights and its bias. Moments count as further rows.
+  std::vector<RowTable> shared_outputs() const;
+
   /// Spans that cover all weights that replicas have in common.
   const std::vector<std::span<float>>& common_weights() const { return common_weights_; }
 
@@ -135,6 +138,7 @@ class ReplicaMemory {
   static Index aligned(Index floats) { return round_up(floats, 64); }
 
   // What lasts as long as the replica: replica_memory.cpp
+  void divide_outputs(Shard shard, bool has_whole_batch);
   void lay_out_alone(const Tensor& tensor, Ownership ownership);
   void lay_out_flat(std::vector<Tensor> tensors, bool may_fuse);
   void attach(const Tensor& tensor);
@@ -143,6 +147,7 @@ class ReplicaMemory {
   Index floats_for(const Pass& pass);
   void lay_out_rows(const Pass& pass, const Take& take);
   void lay_out_candidates(const Pass& pass, const Take& take);
+  void lay_out_wide(const Pass& pass, const Take& take);
   void lay_out_tied(const Pass& pass, const Take& take);
   void upload_links(const TiedLayout& layout);
   void reserve_steps(Index steps, const LearningRates& rates);
@@ -150,6 +155,7 @@ class ReplicaMemory {
   void catch_up(const Tensor& tensor, const StepState& state, std::int32_t new_last_step);
 
   Backend* backend_;  ///< null in a dry run
+  bool fuses_dense_updates_;
   Index lasting_bytes_ = 0;
   Network network_;
   std::optional<TrainConfig> training_;

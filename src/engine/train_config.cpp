@@ -87,6 +87,13 @@ void validate_objective(const ObjectiveOptions& objective, const Network& networ
 
 }  // namespace
 
+// Threads and replicas each sum deltas for all of its inputs, so those must be few beside its
+// outputs.
+bool has_wide_outputs(const Network& network) {
+  return !network.hidden.empty() && !network.tied && !network.last_layer_transposed &&
+         network.outputs() >= std::max(kFewestWideOutputs, 16 * network.hidden.back());
+}
+
 bool TrainConfig::has_first_moments() const {
   return averages_gradients(optimizer.kind) || optimizer.momentum > 0;
 }
@@ -97,7 +104,8 @@ std::vector<Tensor> TrainConfig::state_tensors(const Network& network) const {
     all.push_back(tensor.in(Slot::kRaw));
     if (!tensor.is_trained()) continue;
     if (has_first_moments()) all.push_back(tensor.in(Slot::kFirstMoment));
-    if (has_second_moments()) all.push_back(tensor.in(Slot::kSecondMoment));
+    if (has_second_moments(tensor)) all.push_back(tensor.in(Slot::kSecondMoment));
+    if (has_row_moments(tensor)) all.push_back(tensor.in(Slot::kRowMoment));
     if (has_idle_rows(tensor)) all.push_back(tensor.in(Slot::kLastSteps));
   }
   return all;
@@ -108,6 +116,7 @@ StepState TrainConfig::first_state(Precision precision) const {
   const bool sums_squares = traits.second_moment == OptimizerTraits::kNoDecay;
   StepState state;
   state.seed = seed;
+  state.rounding_key = stream_key(seed, Stream::kRounding);
   state.beta1 = first_moment_decay(optimizer);
   state.beta2 = second_moment_decay(optimizer);
   state.epsilon = optimizer.epsilon + traits.first_accumulator;
@@ -121,8 +130,7 @@ StepState TrainConfig::first_state(Precision precision) const {
                 .second_rate = sums_squares ? 1 : static_cast<float>(1 - state.beta2),
                 .momentum = static_cast<float>(optimizer.momentum),
                 .epsilon = static_cast<float>(state.epsilon)};
-  state.rule.is_plain_adam =
-      state.rule.is_adam() && state.weight_decay == 0 && objective.l1 == 0 && !measures(precision);
+  state.rule.is_plain = state.weight_decay == 0 && objective.l1 == 0 && !measures(precision);
   if (keeps_history() && state.beta1 > 0) {
     constexpr double kNegligible = 1e-9;
     state.window =

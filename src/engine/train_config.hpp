@@ -11,6 +11,11 @@
 
 namespace sparsetrain {
 
+inline constexpr Index kFewestWideOutputs = 4096;
+
+/// Whether the last layer is trained as a WideLayer.
+bool has_wide_outputs(const Network& network);
+
 /// How replicas train, fixed before the first step.
 struct TrainConfig {
   /// Its first_layer is settled before replicas are made. Its schedule is the fit loop's concern.
@@ -45,7 +50,12 @@ struct TrainConfig {
   bool has_second_moments() const {
     return traits_of(optimizer.kind).second_moment != OptimizerTraits::kNoMoment;
   }
-  int moments() const { return int{has_first_moments()} + int{has_second_moments()}; }
+  bool has_second_moments(const Tensor& tensor) const {
+    return has_second_moments() && !has_row_moments(tensor);
+  }
+  bool has_row_moments(const Tensor& tensor) const {
+    return tensor.is_table() && optimizer.kind == Optimizer::kRowwiseAdagrad;
+  }
 
   /// Whether all gradients must be measured before any is applied.
   bool measures(Precision precision) const {

@@ -62,7 +62,8 @@ void UndoLog::before_pass(const Batches& batches) {
 std::optional<Tensor> UndoLog::find_overflow() const {
   for (auto [tensor, rows] : changed_) {
     const bool has_squares = tensor.is_trained() && training_.has_second_moments();
-    if (tensor.slot != (has_squares ? Slot::kSecondMoment : Slot::kRaw)) continue;
+    const Slot squares = training_.has_row_moments(tensor) ? Slot::kRowMoment : Slot::kSecondMoment;
+    if (tensor.slot != (has_squares ? squares : Slot::kRaw)) continue;
     rows.table.penalty = has_squares || !tensor.is_trained() ? Penalty{.l1 = 1} : Penalty{.l2 = 1};
     if (!(backend_.penalty(rows) <= std::numeric_limits<float>::max())) {
       return tensor.in(Slot::kValue);
@@ -96,7 +97,7 @@ void UndoLog::copy_from(const IdleRows& rows, std::size_t first) {
     changed_.push_back({tensor, chosen});
     // An idle row's moments lie right after its weights, so one pass copies all of them.
     chosen.table.width = chosen.table.stride;
-    if (tensor.slot == Slot::kRaw || tensor.slot == Slot::kLastSteps) copy(chosen);
+    if (tensor.slot != Slot::kFirstMoment && tensor.slot != Slot::kSecondMoment) copy(chosen);
   }
 }
 

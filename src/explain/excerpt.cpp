@@ -34,6 +34,7 @@ Excerpt::Excerpt(const Network& network, const WeightSource& weights, const RowS
       features_(copy_of(*rows_.examples.features)),
       origins_(features_.indices.begin(), features_.indices.end()) {
   rows_.examples.features = &features_;
+  network_.table_precision = TablePrecision::kFp32;  // The table's gradient can then be stored.
   if (origins_.empty()) origins_.push_back(0);
   if (network.tied) {
     const Array<std::int32_t> items = all_rows(network.features);

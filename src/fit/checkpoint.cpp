@@ -54,7 +54,8 @@ nlohmann::json describe_training(const TrainConfig& training) {
           {"rho", optimizer.rho},
           {"weight_decay", optimizer.decay()},
           {"touched_rows", training.has_idle_rows()},
-          {"sampled_softmax", training.objective.sampled_softmax}};
+          {"sampled_softmax", training.objective.sampled_softmax},
+          {"seed", training.seed}};
 }
 
 TrainConfig described_training(const nlohmann::json& fields) {
@@ -68,6 +69,7 @@ TrainConfig described_training(const nlohmann::json& fields) {
                         .momentum = fields.at("momentum"),
                         .rho = fields.at("rho"),
                         .weight_decay = fields.at("weight_decay").get<double>()},
+          .seed = fields.value("seed", std::uint64_t{0}),
           .objective = {.sampled_softmax = fields.at("sampled_softmax")}};
 }
 
@@ -239,8 +241,8 @@ void write_checkpoint(const ByteWriter& write, const FitRecord& record,
 }
 
 double checkpoint_bytes(const Network& network, const TrainConfig& training, bool with_best) {
-  const int copies = 1 + training.moments() + int{with_best};
-  return sizeof(float) * network.parameters() * copies;
+  return total_bytes(training.state_tensors(network)) +
+         (with_best ? total_bytes(network.tensors()) : 0);
 }
 
 FitRecord read_fit_record(const TensorFile& file) {

@@ -105,6 +105,7 @@ Settings FitTask::settings(const Network& network, const TrainerOptions& given) 
   used.trainer.network.tied = network.tied;
   used.trainer.network.temperature = network.temperature;
   used.trainer.network.log_counts = network.log_counts;
+  used.trainer.network.table_precision = network.table_precision;
   used.trainer.objective.stated_only = network.stated_only;
   used.trainer.objective.loss = network.loss;
   used.trainer.objective.huber_delta = network.huber_delta;

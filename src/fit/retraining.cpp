@@ -39,15 +39,18 @@ void CaughtUp::read(const Tensor& tensor, Index first_row, std::span<float> valu
   const std::vector<float> first =
       slot(Slot::kFirstMoment, weights && training.has_first_moments());
   const std::vector<float> second =
-      slot(Slot::kSecondMoment, weights && training.has_second_moments());
+      slot(Slot::kSecondMoment, weights && training.has_second_moments(tensor));
   for (Index row = 0; row < std::ssize(last_steps); ++row) {
     const auto last_step = std::bit_cast<std::int32_t>(last_steps[row]);
     if (weights && !state_.has_drifted(last_step)) continue;
     const Gap gap = weights ? state_.gap_since(last_step) : state_.decays_since(last_step);
     const float decay = tensor.slot == Slot::kFirstMoment ? gap.first_decay : gap.second_decay;
+    std::uint32_t noise = state_.row_noise(last_step, first_row + row);
     for (Index i = row * tensor.width; i < (row + 1) * tensor.width; ++i) {
       values[i] =
           weights ? scalar::drifted(gap, values[i], first[i], second[i]) : values[i] * decay;
+      if (weights && tensor.is_bf16) values[i] = scalar::rounded_after_drift(values[i], noise);
+      noise += scalar::kNoiseStep;
     }
   }
 }

@@ -302,6 +302,7 @@ Network StartingPoint::network_for(const TrainerOptions& options) const {
                                 : layers.temperature.value_or(unset_.tied ? unset_.temperature
                                                                           : kDefaultTemperature);
   made.log_counts = layers.log_counts.value_or(unset_.log_counts);
+  made.table_precision = layers.table_precision.value_or(unset_.table_precision);
   made.stated_only = objective.stated_only.value_or(unset_.stated_only);
   made.loss = objective.loss.value_or(made.tied ? Loss::kMultinomial : unset_.loss);
   made.huber_delta = objective.huber_delta.value_or(unset_.huber_delta);
@@ -356,6 +357,8 @@ std::optional<Schema> schema_from(const std::filesystem::path& path) {
 NetworkOptions options_to_continue(const Network& saved, bool is_described,
                                    const std::filesystem::path& path) {
   NetworkOptions options{.hidden = saved.hidden, .init = path, .norm = saved.norm};
+  if (saved.table_precision != TablePrecision::kFp32)
+    options.table_precision = saved.table_precision;
   if (!is_described) return options;
   options.activation = saved.activation;
   if (saved.dropout.size() == 1) {

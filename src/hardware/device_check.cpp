@@ -36,7 +36,9 @@ Network small_network(const Network& job, int replicas) {
                   .last_layer_transposed = job.last_layer_transposed,
                   .tied = job.tied,
                   .temperature = 0.5F,
-                  .stated_only = job.stated_only};
+                  .stated_only = job.stated_only,
+                  .table_precision = job.table_precision};
+  if (has_wide_outputs(job)) network.label_columns = shrunk(job.outputs(), kFewestWideOutputs);
   if (job.tied) network.label_columns = network.features;
   if (!job.hidden.empty()) network.hidden.push_back(job.hidden.front() % 4 == 0 ? 16 : 9);
   if (job.hidden.size() > 1) network.hidden.push_back(job.hidden.back() % 4 == 0 ? 12 : 7);
@@ -219,7 +221,9 @@ double check_devices(std::vector<Device>& devices, const EnginePlan& plan, Preci
   devices = std::move(engine).release_devices();
 
   // At a lower precision, a sum's last bit can decide which way an operand is rounded.
-  const double allowed = precision == Precision::kFp32 ? 0.005 : 0.05;
+  const bool rounds =
+      precision != Precision::kFp32 || plan.network.table_precision != TablePrecision::kFp32;
+  const double allowed = rounds ? 0.05 : 0.005;
   double largest = 0;
   for (std::size_t i = 0; i < expected.size(); ++i) {
     const double difference = relative_difference(actual[i], expected[i]);

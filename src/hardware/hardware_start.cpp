@@ -15,8 +15,9 @@ std::string subject_of(const EnginePlan& plan) {
 }
 
 std::string_view memory_remedy(const EnginePlan& plan) {
-  return plan.training ? "Use narrower --hidden layers, fewer features (see --hash-features) or a "
-                         "smaller --batch-size, or with several replicas, --shard-first-layer."
+  return plan.training ? "Use --table-precision bf16, narrower --hidden layers, fewer features "
+                         "(see --hash-features) or a smaller --batch-size, or with several "
+                         "replicas, --shard-first-layer."
                        : "Spread it over several GPUs or hosts with --shard-first-layer, or use a "
                          "device with more memory.";
 }
@@ -109,10 +110,10 @@ double Hardware::replica_bytes(const EnginePlan& plan) const {
 // The best weights come to the host at the end of a fit, wherever they were kept.
 double Hardware::host_bytes(const EnginePlan& plan) const {
   const Network& network = plan.network;
-  const auto table = static_cast<double>(network.features) * static_cast<double>(network.width(0));
+  const double table = network.tensors().front().bytes();
   const int owners =
       group_ != nullptr && plan.placement == Placement::kSharded ? group_->size() : 1;
-  return (plan.keeps_best ? 4 * (network.parameters() - table + table / owners) : 0) +
+  return (plan.keeps_best ? total_bytes(network.tensors()) - table + table / owners : 0) +
          (has_gpus() ? 0 : replicas_ * replica_bytes(plan));
 }
 

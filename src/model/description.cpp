@@ -39,6 +39,8 @@ nlohmann::json describe_layers(const Network& network) {
   if (network.log_counts) layers["log_counts"] = true;
   if (network.stated_only) layers["stated_only"] = true;
   if (network.recommends) layers["recommends"] = true;
+  if (network.table_precision != TablePrecision::kFp32)
+    layers["table_precision"] = name_of(network.table_precision, kTablePrecisionNames);
   return layers;
 }
 
@@ -223,7 +225,8 @@ Network described_network(const nlohmann::json& description, const TensorFile& f
       .temperature = layers.value("temperature", 1.0F),
       .log_counts = layers.value("log_counts", false),
       .stated_only = layers.value("stated_only", false),
-      .recommends = layers.value("recommends", false)};
+      .recommends = layers.value("recommends", false),
+      .table_precision = parse_name(layers.value("table_precision", "fp32"), kTablePrecisionNames)};
   network.loss = description.contains("loss") ? parse_name(description.at("loss"), kLossNames)
                                               : default_loss(network.task);
   if (network.has_classes()) network.classes = described_classes(description.at("classes"), file);

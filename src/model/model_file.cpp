@@ -16,7 +16,7 @@ constexpr const char* kDescriptionChecksumField = "description_checksum";
 /// The lowest under which no release misreads the model.
 int version_for(const Network& network) {
   if (network.encoding.table || network.encoding.log != LogEncoding{} || network.tied ||
-      network.log_counts || network.stated_only)
+      network.log_counts || network.stated_only || network.table_precision != TablePrecision::kFp32)
     return 3;
   return network.encoding.hashing == Hashing::kIds && !network.encoding.hashes_spellings ? 2 : 1;
 }
@@ -154,6 +154,7 @@ void ModelFile::open_bare() {
     return found.shape[0];
   };
   network_.features = leading_extent({.layer = 0});
+  if (file_.holds_bf16(Tensor().name())) network_.table_precision = TablePrecision::kBf16;
   for (int layer = 0; has({.layer = layer}); ++layer) {
     network_.hidden.push_back(leading_extent({.layer = layer, .role = Role::kBias}));
   }

@@ -77,14 +77,18 @@ void validate_tied(const Network& network) {
 Tensor Tensor::in(Slot other) const {
   Tensor moved = *this;
   moved.slot = other;
-  if (other == Slot::kLastSteps) moved.width = 1;
+  if (other == Slot::kLastSteps || other == Slot::kRowMoment) {
+    moved.width = 1;
+    moved.is_bf16 = false;
+  }
   return moved;
 }
 
 std::string Tensor::name() const {
   constexpr std::array kRoles{
       "weight", "bias", "norm.weight", "norm.bias", "norm.running_mean", "norm.running_var"};
-  constexpr std::array kSlots{"", ".raw", ".first_moment", ".second_moment", ".last_steps"};
+  constexpr std::array kSlots{
+      "", ".raw", ".first_moment", ".second_moment", ".last_steps", ".row_moment"};
   return fmt::format("layers.{}.{}{}", layer, kRoles[static_cast<int>(role)],
                      kSlots[static_cast<int>(slot)]);
 }
@@ -128,6 +132,7 @@ std::vector<Tensor> Network::tensors() const {
       Tensor tensor{layer, role, rows, width(layer), static_cast<int>(all.size())};
       tensor.transposed = last && last_layer_transposed;
       tensor.tied = tied;
+      tensor.is_bf16 = tensor.is_table() && table_precision == TablePrecision::kBf16;
       if (tensor.transposed) std::swap(tensor.rows, tensor.width);
       all.push_back(tensor);
     };
@@ -198,5 +203,11 @@ void Network::validate() const {
 }
 
 Loss default_loss(Task task) { return losses_for(task).front(); }
+
+double total_bytes(const std::vector<Tensor>& tensors) {
+  double bytes = 0;
+  for (const Tensor& tensor : tensors) bytes += tensor.bytes();
+  return bytes;
+}
 
 }  // namespace sparsetrain

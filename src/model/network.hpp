@@ -18,6 +18,7 @@ enum class Slot {
   kFirstMoment,
   kSecondMoment,
   kLastSteps,  ///< [rows, 1] the bits of RowTable::last_steps
+  kRowMoment,  ///< [rows, 1]
 };
 
 /// A layer's weights, [inputs, outputs], or one of its vectors, [1, outputs]. Both tensors of a
@@ -31,8 +32,11 @@ struct Tensor {
   bool transposed = false;
   Slot slot = Slot::kValue;
   bool tied = false;
+  bool is_bf16 = false;  ///< in memory and in files. It is still read and written as floats.
 
   Index size() const { return rows * width; }
+  Index cell_bytes() const { return is_bf16 ? 2 : 4; }
+  double bytes() const { return static_cast<double>(size()) * static_cast<double>(cell_bytes()); }
   bool is_matrix() const { return role == Role::kWeight; }
   bool is_table() const { return layer == 0 && is_matrix(); }
   bool is_trained() const { return role != Role::kMovingMean && role != Role::kMovingVariance; }
@@ -65,6 +69,7 @@ struct Network {
   bool log_counts = false;
   bool stated_only = false;
   bool recommends = false;  ///< It was trained on data that is its own labels.
+  TablePrecision table_precision = TablePrecision::kFp32;
   Encoding encoding{};
   std::map<std::string, std::string> metadata{};
 
@@ -103,5 +108,7 @@ struct Network {
 };
 
 Loss default_loss(Task task);
+
+double total_bytes(const std::vector<Tensor>& tensors);
 
 }  // namespace sparsetrain

@@ -1,5 +1,6 @@
 #include "model/safetensors.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstring>
@@ -73,7 +74,12 @@ std::string SafetensorsHeader::bytes() const {
                     {"data_offsets", {entry.offset, entry.offset + entry.bytes}}};
   }
   std::string start = std::string(kLengthBytes, '\0') + fields.dump();
-  start.resize(round_up(std::ssize(start), 64), ' ');
+  // The format allows no gap after a bf16 table of odd size, so all move to keep the floats
+  // aligned.
+  const bool shifts = std::ranges::any_of(tensors, [](const auto& named) {
+    return named.second.type == "BF16" && named.second.bytes % 4 != 0;
+  });
+  start.resize(round_up(std::ssize(start), 64) + (shifts ? 2 : 0), ' ');
   const Index length = std::ssize(start) - kLengthBytes;
   if (length > kHeaderLimit) fail("the model's description outgrows a 100 MB header.");
   std::memcpy(start.data(), &length, kLengthBytes);

@@ -23,10 +23,13 @@ constexpr std::array<std::string_view, 14> kUnboundedKeys{
 
 bool holds_steps(const Tensor& tensor) { return tensor.slot == Slot::kLastSteps; }
 
-const char* stored_type(const Tensor& tensor) { return holds_steps(tensor) ? "I32" : "F32"; }
+const char* stored_type(const Tensor& tensor) {
+  return holds_steps(tensor) ? "I32" : tensor.is_bf16 ? "BF16" : "F32";
+}
 
 std::vector<Index> stored_shape(const Tensor& tensor) {
-  if (!tensor.is_matrix() || holds_steps(tensor)) return {tensor.size()};
+  if (!tensor.is_matrix() || holds_steps(tensor) || tensor.slot == Slot::kRowMoment)
+    return {tensor.size()};
   return {tensor.rows, tensor.width};
 }
 
@@ -37,8 +40,18 @@ bool is_sound(const Tensor& tensor, std::span<const float> values) {
 }
 
 bool has_negative_square(const Tensor& tensor, std::span<const float> values) {
-  return (tensor.slot == Slot::kSecondMoment || tensor.role == Role::kMovingVariance) &&
+  return (tensor.slot == Slot::kSecondMoment || tensor.slot == Slot::kRowMoment ||
+          tensor.role == Role::kMovingVariance) &&
          std::count_if(values.begin(), values.end(), [](float x) { return x < 0; }) > 0;
+}
+
+/// The bytes that a file has for these values. They lie in `values` or in `room`.
+std::string_view stored_bytes(const Tensor& tensor, std::span<const float> values,
+                              Array<Bf16>& room) {
+  if (!tensor.is_bf16) return bytes_in(values);
+  room.reserve(std::ssize(values));
+  narrow_all(values, room.data());
+  return bytes_in(std::span(room.data(), values.size()));
 }
 
 }  // namespace
@@ -47,15 +60,16 @@ void lay_out(SafetensorsHeader& header, const std::vector<Tensor>& tensors,
              const std::string& prefix) {
   for (const Tensor& tensor : tensors) {
     header.append(prefix + tensor.name(), stored_type(tensor), stored_shape(tensor),
-                  bytes_of<float>(tensor.size()));
+                  tensor.size() * tensor.cell_bytes());
   }
 }
 
 void write_tensors(const ByteWriter& write, const std::vector<Tensor>& tensors,
                    const WeightSource& source) {
+  Array<Bf16> room;
   for_each_block(tensors, source, [&](const Tensor& tensor, Index, std::span<const float> values) {
     if (!is_sound(tensor, values)) throw NotFinite(tensor.name());
-    write(bytes_in(values));
+    write(stored_bytes(tensor, values, room));
   });
 }
 
@@ -83,16 +97,16 @@ void TensorFile::check(const std::vector<Tensor>& tensors, Checksum& checksum,
   double weights = 0;
   for (const Tensor& tensor : tensors) {
     check_shape(tensor, prefix + tensor.name());
-    if (tensor.slot == Slot::kValue || tensor.slot == Slot::kRaw)
-      weights += static_cast<double>(tensor.size());
+    if (tensor.slot == Slot::kValue || tensor.slot == Slot::kRaw) weights += tensor.bytes();
   }
   // GPUs may hold more than the host can, but their memory takes addresses too.
-  require_memory(sizeof(float) * weights, name() + ": its network", "Raise the limit of ulimit -v.",
+  require_memory(weights, name() + ": its network", "Raise the limit of ulimit -v.",
                  address_space_left());
+  Array<Bf16> room;
   for_each_block(tensors, StoredTensors(*this, prefix),
                  [&](const Tensor& tensor, Index, std::span<const float> values) {
                    check_values(tensor, values, prefix);
-                   checksum.add(values);
+                   checksum.add(stored_bytes(tensor, values, room));
                  });
 }
 
@@ -110,7 +124,9 @@ void TensorFile::check_shape(const Tensor& tensor, const std::string& stored_nam
   const SafetensorsHeader::Entry& found = entry(stored_name);
   if (found.type != stored_type(tensor)) {
     refuse_file(name(), "{} has type {:?}. Save it as {}.", stored_name, found.type,
-                holds_steps(tensor) ? "int32" : "float32");
+                holds_steps(tensor) ? "int32"
+                : tensor.is_bf16    ? "bfloat16"
+                                    : "float32");
   }
   if (found.shape != stored_shape(tensor)) {
     refuse_file(name(),
@@ -118,7 +134,7 @@ void TensorFile::check_shape(const Tensor& tensor, const std::string& stored_nam
                 "[inputs, outputs]: transpose those of torch.nn.Linear.",
                 stored_name, found.shape);
   }
-  const Index row_bytes = bytes_of<float>(tensor.width);
+  const Index row_bytes = tensor.width * tensor.cell_bytes();
   if (found.bytes / row_bytes != tensor.rows || found.bytes % row_bytes != 0) {
     refuse_file(name(), "{} does not have the size that its shape says. Copy the file again.",
                 stored_name);
@@ -131,6 +147,20 @@ void TensorFile::read(const std::string& tensor, Index offset, std::span<std::by
     refuse_file(name(), "{} is shorter than the rest of the model says. Use another copy.", tensor);
   }
   file_.read(header_.data_start + found.offset + offset, bytes);
+}
+
+void StoredTensors::read(const Tensor& tensor, Index first_row, std::span<float> values) const {
+  const std::string name = prefix_ + tensor.name();
+  const Index first = first_row * tensor.width;
+  if (!file_.holds_bf16(name))
+    return file_.read(name, bytes_of<float>(first), std::as_writable_bytes(values));
+  constexpr Index kCached = 1 << 16;
+  std::vector<Bf16> room(std::min(std::ssize(values), kCached));
+  for (Index done = 0; done < std::ssize(values); done += kCached) {
+    const std::span block = std::span(room).first(std::min(kCached, std::ssize(values) - done));
+    file_.read(name, bytes_of<Bf16>(first + done), std::as_writable_bytes(block));
+    widen_all<Bf16>(block, &values[done]);
+  }
 }
 
 // Models and checkpoints hold their tensors' checksum, so only bare weights are read whole.

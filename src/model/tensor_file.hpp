@@ -47,6 +47,7 @@ class TensorFile {
   const SafetensorsHeader& header() const { return header_; }
   bool is_checkpoint() const { return header_.metadata.contains(kCheckpointKey); }
   const SafetensorsHeader::Entry& entry(const std::string& tensor) const;
+  bool holds_bf16(const std::string& tensor) const { return entry(tensor).type == "BF16"; }
 
   /// Checks the tensors' types, shapes and values, and adds them to the checksum.
   void check(const std::vector<Tensor>& tensors, Checksum& checksum,
@@ -72,10 +73,7 @@ class StoredTensors final : public WeightSource {
   explicit StoredTensors(const TensorFile& file, std::string prefix = {})
       : file_(file), prefix_(std::move(prefix)) {}
 
-  void read(const Tensor& tensor, Index first_row, std::span<float> values) const override {
-    file_.read(prefix_ + tensor.name(), bytes_of<float>(first_row * tensor.width),
-               std::as_writable_bytes(values));
-  }
+  void read(const Tensor& tensor, Index first_row, std::span<float> values) const override;
 
  private:
   const TensorFile& file_;

@@ -143,14 +143,21 @@ void InitialWeights::read_share(const Tensor& tensor, Ownership ownership, Index
 StoredWeights::StoredWeights(Network network, const WeightSource& source, Ownership share)
     : network_(std::move(network)), share_(share) {
   for (const Tensor& tensor : network_.tensors()) {
-    tensors_.emplace_back(share_of(tensor, share_).slots_below(tensor.rows) * tensor.width);
+    const Index size = share_of(tensor, share_).slots_below(tensor.rows) * tensor.width;
+    tensors_.emplace_back(tensor.is_bf16 ? 0 : size);
+    if (tensor.is_bf16) bf16_table_ = Array<Bf16>(size);
   }
   copy_from(source);
 }
 
 void StoredWeights::copy_from(const WeightSource& source) {
   for (const Tensor& tensor : network_.tensors()) {
-    source.read_share(tensor, share_of(tensor, share_), 0, tensors_[tensor.position]);
+    const auto keep = [&](const Tensor&, Index first_slot, std::span<const float> values) {
+      narrow_all(values, bf16_table_.data() + first_slot * tensor.width);
+    };
+    tensor.is_bf16
+        ? for_each_block({tensor}, source, keep, share_)
+        : source.read_share(tensor, share_of(tensor, share_), 0, tensors_[tensor.position]);
   }
 }
 
@@ -165,8 +172,10 @@ void StoredWeights::read_share(const Tensor& tensor, Ownership ownership, Index 
     if (held.owners > 1) throw Error("this rank has only its own share of the first layer.");
     return WeightSource::read_share(tensor, ownership, first_slot, values);
   }
-  const float* start = tensors_[tensor.position].data() + first_slot * tensor.width;
-  std::copy_n(start, values.size(), values.begin());
+  const Index first = first_slot * tensor.width;
+  if (tensor.is_table() && !bf16_table_.empty())
+    return widen_all<Bf16>({bf16_table_.data() + first, values.size()}, values.data());
+  std::copy_n(tensors_[tensor.position].data() + first, values.size(), values.begin());
 }
 
 }  // namespace sparsetrain

@@ -95,6 +95,7 @@ class StoredWeights final : public WeightSource {
   Network network_;
   Ownership share_;
   std::vector<Array<float>> tensors_;
+  Array<Bf16> bf16_table_;  ///< in place of the first of those
 };
 
 }  // namespace sparsetrain

@@ -112,6 +112,8 @@ void add_network(OptionBuilder& add) {
   add.real("--temperature", &O::temperature, kAny, "Divides a tied model's cosines (default: 0.1)");
   add.toggle("--log-counts", &O::log_counts,
              "Take log2(1 + x) of a recommender's values (default: if they have a heavy tail)");
+  add.choice("--table-precision", &O::table_precision, kTablePrecisionNames,
+             "Of the first layer's weights and moments; bf16 halves their memory (default: fp32)");
   add.file("--init", &O::init, "Start from this model, checkpoint or bare weights").scope(kNobody);
   add.real("--shrink", &O::shrink, {"from 0 to 1", [](double x) { return x >= 0 && x <= 1; }},
            "Share by which --init's weights move back to fresh ones (default: 0, unless the data "
@@ -158,9 +160,12 @@ void add_optimizer(OptionBuilder& add) {
   };
   constexpr const char* kAdams = "--optimizer adam, adamw or nadam";
   add.group("Optimizer");
-  add.choice("--optimizer", &O::kind, kOptimizerNames, "As Keras defines it").python("solver");
+  add.choice("--optimizer", &O::kind, kOptimizerNames,
+             "As Keras defines it; rowwise_adagrad as FBGEMM does")
+      .python("solver");
   add.real("--lr", &O::lr, kAmount,
-           "Learning rate (default: from the data; 0.001, or 0.01 for sgd, once another of these "
+           "Learning rate (default: from the data; 0.001, or 0.01 for sgd and rowwise_adagrad, "
+           "once another of these "
            "flags is given)")
       .python("learning_rate_init");
   add.real("--momentum", &O::momentum, kShare, "Of sgd and rmsprop");

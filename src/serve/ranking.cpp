@@ -160,12 +160,12 @@ std::span<Scored> Scorer::similar(Index item, std::span<Scored> best, Scratch& s
   const Entry itself{static_cast<std::int32_t>(item), 1};
   const Ranking ranking(*this, scratch, options, {&itself, 1});
   const std::span<float> direction(scratch.hidden.data(), table.outputs);
-  std::copy_n(table.weights + item * table.outputs, table.outputs, direction.begin());
+  for (Index i = 0; i < table.outputs; ++i) direction[i] = table.weight(item * table.outputs + i);
   kernels_.scale_to_length_one(direction);
   require_finite(direction);
   const Wanted wanted = ranking.shortlist(std::ssize(best), options.approximate);
   const std::span<float> cosines(scratch.logits.data(), wanted.count);
-  kernels_.cosines(table.weights, table.outputs, direction.data(), wanted, cosines.data());
+  kernels_.cosines(table, direction.data(), wanted, cosines.data());
   require_finite(cosines);
   return ranking.pick(wanted, cosines, best);
 }

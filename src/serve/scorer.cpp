@@ -109,7 +109,7 @@ std::span<const Entry> Scorer::run_hidden(const Layer& first, std::span<const En
 std::span<float> Scorer::run_last(const Layer& first, std::span<const Entry> active, Wanted wanted,
                                   float* sums, Scratch& scratch) const {
   if (network_.tied) {
-    kernels_.cosines(first.weights, first.outputs, scratch.hidden.data(), wanted, sums);
+    kernels_.cosines(first, scratch.hidden.data(), wanted, sums);
   } else if (network_.last_layer_transposed) {
     kernels_.transposed_sums(last_layer(), scratch.hidden.data(), wanted, sums);
   } else {
@@ -218,7 +218,7 @@ std::span<float> Scorer::item_vector(Index item, std::span<float> vector) const 
   const Layer& layer = last_layer();
   const bool has_rows = network_.tied || network_.last_layer_transposed;
   for (Index i = 0; i < width; ++i)
-    vector[i] = layer.weights[has_rows ? item * width + i : i * outputs() + item];
+    vector[i] = layer.weight(has_rows ? item * width + i : i * outputs() + item);
   if (network_.tied) {
     kernels_.scale_to_length_one(vector);
   } else {

@@ -20,11 +20,12 @@ class ServedWeights {
   const std::vector<Layer>& layers() const { return layers_; }
 
  private:
-  void place(const Network& network, const Tensor& tensor, const float* values);
-  const float* copy(const WeightSource& weights, const Tensor& tensor);
-  const float* find_mapped(const TensorFile& file, const Tensor& tensor) const;
+  void place(const Network& network, const Tensor& tensor, const void* values);
+  const void* copy(const WeightSource& weights, const Tensor& tensor);
+  const void* find_mapped(const TensorFile& file, const Tensor& tensor) const;
 
   std::vector<Array<float>> copies_;
+  Array<Bf16> bf16_table_;
   std::shared_ptr<const std::byte> mapping_;
   std::vector<Layer> layers_;
 };

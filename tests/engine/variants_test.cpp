@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <bit>
 #include <map>
 
 #include "backend/cpu/cpu_devices.hpp"
@@ -109,6 +110,47 @@ Table recommenders() {
   };
 }
 
+Table small_rows() {
+  return {
+      {"row-wise Adagrad", {{.hidden = {20, 5}}, {.lr = 0.05, .first_layer = kTouched, .kind = kRowwiseAdagrad}}},
+      {"row-wise Adagrad on rows of several blocks, weight decay, scaled L2, clipping",
+       {{.hidden = {301}, .classes = 2},
+        {.lr = 0.02, .first_layer = kTouched, .kind = kRowwiseAdagrad, .weight_decay = 0.5, .clip_norm = 0.4},
+        {.l2 = 1e-3, .penalize = Penalize::kScaled}}},
+      {"row-wise Adagrad where no row idles, L2",
+       {{.hidden = {}}, {.lr = 0.05, .first_layer = kDense, .kind = kRowwiseAdagrad}, {.l2 = 1e-2}}},
+      {"a bf16 table, Adam",
+       {{.hidden = {20}, .bf16_table = true}, {.lr = 1e-2, .first_layer = kTouched}, {}, kFp32, wavering(1e-2)}},
+      {"a bf16 table of odd width, AdamW, clipping",
+       {{.hidden = {19}, .bf16_table = true},
+        {.lr = 1e-2, .first_layer = kTouched, .kind = kAdamw, .weight_decay = 1, .clip_norm = 0.3}}},
+      {"a bf16 table where no row idles, Nadam, L2",
+       {{.hidden = {8}, .bf16_table = true}, {.lr = 1e-2, .first_layer = kDense, .kind = kNadam}, {.l2 = 1e-3}}},
+      {"a bf16 table, tied, row-wise Adagrad",
+       {{.hidden = {24}, .input_dropout = 0.5F, .tied = true, .bf16_table = true},
+        {.lr = 0.03, .first_layer = kTouched, .kind = kRowwiseAdagrad}, {.negatives = 17}}},
+  };
+}
+
+Table wide_outputs() {
+  constexpr Index kWide = kFewestWideOutputs;
+  return {
+      {"wide, smoothed labels, Adam, scaled L2",
+       {{.hidden = {8}, .classes = kWide + 4, .dropout = 0.2F, .loss = Loss::kSigmoid, .weighted = true},
+        {.lr = 1e-2, .epsilon = 1e-4, .first_layer = kTouched},
+        {.label_smoothing = 0.1F, .l2 = 1e-2, .penalize = Penalize::kScaled}}},
+      {"wide, a smoothed softmax, batch norm, momentum",
+       {{.hidden = {9, 5}, .classes = kWide + 3, .activation = kGelu, .loss = Loss::kSoftmax, .norm = Norm::kBatch},
+        {.lr = 0.5, .first_layer = kDense, .kind = kSgd, .momentum = 0.8}, {.label_smoothing = 0.1F}}},
+      {"wide, multinomial, clipping",
+       {{.hidden = {5}, .classes = kWide, .loss = Loss::kMultinomial},
+        {.lr = 0.5, .first_layer = kTouched, .kind = kSgd, .clip_norm = 0.3}}},
+      {"wide, stated ratings, bf16",
+       {{.hidden = {6}, .classes = kWide + 1, .loss = Loss::kMse, .stated_only = true},
+        {.lr = 0.1, .first_layer = kTouched, .kind = kSgd}, {}, kBf16}},
+  };
+}
+
 // Adam's usual epsilon would magnify the rounding of the smallest gradients.
 Table precisions() {
   return {
@@ -136,6 +178,8 @@ const Table& feature_table() {
     Table all = layers_and_losses();
     all.merge(idle_rows());
     all.merge(recommenders());
+    all.merge(small_rows());
+    all.merge(wide_outputs());
     all.merge(precisions());
     for (auto& [name, job] : all) {
       job.sizes.rows = 84;
@@ -153,8 +197,10 @@ const Outcome& float64_outcome(const std::string& name) {
   return known[name];
 }
 
-/// Float64 rounds its operands too, but one near a tie may go the other way: by one spacing.
+/// Float64 rounds its operands too, but one near a tie may go the other way: by one spacing. It
+/// does not round a bf16 table, each of whose weights gathers up to a spacing in each step.
 double tolerance_of(const Job& job) {
+  if (job.sizes.bf16_table) return 0.05;
   return job.precision == kFp32 ? 1e-4 : job.precision == kBf16 ? 0x1p-7 : 0x1p-10;
 }
 
@@ -196,7 +242,8 @@ TEST_P(Features, AStoppedPassGoesOnFromItsState) {
        {"SiLU, batch norm, a smoothed binary task with few of its negatives",
         "sigmoid units, smoothed labels, Nadam", "SGD with momentum and varying rates",
         "tied, Adam on touched rows, varying rates", "sampled softmax, AdamW",
-        "fp16 that overflows, idle rows, weight decay"}) {
+        "fp16 that overflows, idle rows, weight decay", "row-wise Adagrad", "a bf16 table, Adam",
+        "wide, a smoothed softmax, batch norm, momentum"}) {
     SCOPED_TRACE(name);
     Job job = feature_table().at(name);
     job.batch_size = 5;
@@ -300,6 +347,29 @@ TEST_P(Features, EachPrecisionRoundsTheOperandsOfLaterLayers) {
   }
 }
 
+// Each step is far below a spacing of bf16, so rounding to the nearest would never move a weight.
+TEST_P(Features, ABf16TableFollowsTinyStepsOnAverage) {
+  Job job{{.rows = 16, .features = 12, .hidden = {1024}, .bf16_table = true},
+          {.lr = 2e-3, .first_layer = kTouched, .kind = kSgd, .momentum = 0.5}};
+  job.batch_size = 2;
+  job.epochs = 0;
+  const std::vector<double> rounded_start = run_engine(job, on(1)).tensors[0];
+  const std::vector<double> start = run_float64(job).tensors[0];
+  job.epochs = 6;
+  const std::vector<double> actual = run_engine(job, on(1)).tensors[0];
+  const std::vector<double> expected = run_float64(job).tensors[0];
+  double along = 0;
+  double squares = 0;
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    const auto weight = static_cast<float>(actual[i]);
+    ASSERT_EQ(std::bit_cast<std::uint32_t>(weight) & 0xFFFF, 0);
+    along += (actual[i] - rounded_start[i]) * (expected[i] - start[i]);
+    squares += std::pow(expected[i] - start[i], 2);
+  }
+  EXPECT_LT(std::sqrt(squares), distance_between(rounded_start, start) * 4);
+  EXPECT_NEAR(along / squares, 1, 0.1);
+}
+
 TEST_P(Features, TheLossScaleDoublesAfter2000FiniteSteps) {
   const Problem problem({.rows = 30});
   const TrainConfig training = Job().training();
@@ -343,6 +413,24 @@ TEST(Exchange, BytesDoNotGrowWithSampledOutputs) {
   }
   EXPECT_EQ(bytes[0], bytes[1]);
   EXPECT_LT(bytes[0], 4 * 1'000);
+}
+
+TEST(Exchange, BytesOfAStepDoNotGrowWithWideOutputs) {
+  std::vector<Index> bytes;
+  for (const Index outputs : {kFewestWideOutputs, 3 * kFewestWideOutputs}) {
+    const Job job{{.rows = 8, .hidden = {4}, .classes = outputs}, {.first_layer = kTouched}};
+    const Problem problem = job.problem();
+    DataParallelEngine engine(targets().front().make_devices(2), problem.network, job.training(),
+                              Edited());
+    const auto bytes_for = [&](Index steps) {
+      const Index before = engine.bytes_exchanged();
+      engine.train(problem.batches(4).part({0, steps}));
+      return engine.bytes_exchanged() - before;
+    };
+    bytes.push_back(bytes_for(2) - bytes_for(1));
+  }
+  EXPECT_EQ(bytes[0], bytes[1]);
+  EXPECT_LT(bytes[0], 1'000);
 }
 
 INSTANTIATE_TEST_SUITE_P(On, Features, ::testing::ValuesIn(targets()),

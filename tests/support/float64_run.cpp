@@ -19,6 +19,7 @@ struct Trained {
   double gradient = 0;
   double first = 0;
   double second = 0;
+  std::optional<double> shared_square{};  ///< in the table, the mean over its row of gradient^2
 };
 
 /// What the optimizers take from the number of a step, which counts from 1.
@@ -54,6 +55,10 @@ double movement_of(const OptimizerOptions& options, double rate, const StepNumbe
     v = (step.t == 1 ? 0.1 : v) + g * g;
     return -rate * g / std::sqrt(v + options.epsilon);
   }
+  if (options.kind == Optimizer::kRowwiseAdagrad) {
+    v += number.shared_square.value_or(g * g);
+    return -rate * g / (std::sqrt(v) + options.epsilon);
+  }
   if (options.kind == Optimizer::kRmsprop) {
     v = options.rho * v + (1 - options.rho) * g * g;
     m = options.momentum * m + rate * g / std::sqrt(v + options.epsilon);
@@ -68,6 +73,12 @@ double movement_of(const OptimizerOptions& options, double rate, const StepNumbe
   const double ahead = step.next_momentum * m / (1 - step.momentum_product * step.next_momentum) +
                        (1 - step.momentum) * g / (1 - step.momentum_product);
   return -rate * ahead / (std::sqrt(v / step.second_correction) + options.epsilon);
+}
+
+void share_squares(std::span<Trained> row) {
+  double squares = 0;
+  for (const Trained& number : row) squares += number.gradient * number.gradient;
+  for (Trained& number : row) number.shared_square = squares / static_cast<double>(row.size());
 }
 
 Index first_largest(const Matrix& matrix, Index row) {
@@ -233,6 +244,11 @@ class Float64Run {
         if (options.clip_norm > 0) {
           number.gradient *= std::min(1.0, options.clip_norm / std::sqrt(squares));
         }
+      }
+      for (Index row = 0; tensor.is_table() && row < tensor.rows; ++row)
+        share_squares(
+            std::span(trained_[tensor.position]).subspan(row * tensor.width, tensor.width));
+      for (Trained& number : trained_[tensor.position]) {
         *number.weight -= rate * options.decay() * *number.weight;
         *number.weight += movement_of(options, rate, step, number);
       }

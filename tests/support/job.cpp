@@ -113,7 +113,9 @@ void expect_close(const Job& job, const Outcome& actual, const Outcome& expected
   for (std::size_t i = 0; i < expected.all_stats.size(); ++i) {
     SCOPED_TRACE("tally " + std::to_string(i));
     expect_stats(actual.all_stats[i], expected.all_stats[i], tolerance / 10,
-                 job.precision == Precision::kFp32 ? 0 : 1);
+                 job.sizes.bf16_table                ? 3
+                 : job.precision == Precision::kFp32 ? 0
+                                                     : 1);
   }
   const std::vector<std::vector<double>> start = tensors_of(network, uneven_weights());
   for (const Tensor& tensor : network.tensors()) {

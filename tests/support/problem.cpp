@@ -88,6 +88,7 @@ SparseMatrix targets_of(const Sizes& sizes, const Network& network,
 
 Problem::Problem(const Sizes& sizes)
     : network(network_of(sizes)), classes(sizes.rows), order(all_rows(sizes.rows)) {
+  if (sizes.bf16_table) network.table_precision = TablePrecision::kBf16;
   shuffle_rows(order, 5);
 
   std::mt19937 random(7);

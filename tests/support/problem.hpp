@@ -29,6 +29,7 @@ struct Sizes {
   bool transposed = false;
   bool tied = false;  ///< A row's labels are then its features, which are positive.
   bool stated_only = false;
+  bool bf16_table = false;
 };
 
 /// Seeded random rows, in which low columns are common and high ones rare, and a network for them.

@@ -10,6 +10,7 @@
 #include "backend/cpu/row_scorer.hpp"
 #include "backend/cpu/shard_work.hpp"
 #include "backend/cpu/tied_head.hpp"
+#include "backend/cpu/wide_head.hpp"
 #include "backend/cpu/work_split.hpp"
 #include "base/flush_denormals.hpp"
 #include "base/thread_pool.hpp"
@@ -46,8 +47,7 @@ class CpuBackend final : public Backend {
   void write_rows(std::span<const float> from, const RowTable& table, Index first_row) override {
     for_each_run(std::ssize(from) / table.width, table.width, [&](Range rows) {
       for (Index row = rows.begin; row < rows.end; ++row) {
-        std::copy_n(from.data() + row * table.width, table.width,
-                    table.weights + (first_row + row) * table.stride);
+        write_row(from.subspan(row * table.width, table.width), table, first_row + row);
       }
     });
   }
@@ -55,8 +55,8 @@ class CpuBackend final : public Backend {
   void read_rows(const RowTable& table, const StepState* state, Index first_row,
                  std::span<float> to) override {
     for_each_run(std::ssize(to) / table.width, table.width, [&](Range rows) {
-      kernels_.read_rows(table, *state, first_row + rows.begin, rows.size(),
-                         to.data() + rows.begin * table.width);
+      kernels_.of(table).read_rows(table, *state, first_row + rows.begin, rows.size(),
+                                   to.data() + rows.begin * table.width);
     });
   }
 
@@ -65,15 +65,22 @@ class CpuBackend final : public Backend {
   [[gnu::always_inline]] static void prefetch_ahead(const ChosenRows& rows, Index i) {
     constexpr Index kAhead = 8;
     if (rows.slots == nullptr || i + kAhead >= rows.count) return;
-    const float* row = rows.weights(i + kAhead);
-    for (Index unit = 0; unit < rows.table.width; unit += 16) __builtin_prefetch(row + unit);
+    const RowTable& table = rows.table;
+    const auto* row =
+        cells<std::byte>(table.weights) + rows.slot(i + kAhead) * table.stride * table.cell_bytes();
+    for (Index byte = 0; byte < table.width * table.cell_bytes(); byte += 64)
+      __builtin_prefetch(row + byte);
   }
 
   void copy_rows(const ChosenRows& from, const StepState* state, const ChosenRows& to) override {
     for_each_run(from.count, from.table.width, [&](Range rows) {
+      std::vector<float> room(to.table.is_bf16 ? from.table.width : 0);
       for (Index i = rows.begin; i < rows.end; ++i) {
         prefetch_ahead(from, i);
-        kernels_.read_rows(from.table, *state, from.slot(i), 1, to.weights(i));
+        kernels_.of(from.table)
+            .read_rows(from.table, *state, from.slot(i), 1,
+                       room.empty() ? to.weights<float>(i) : room.data());
+        if (!room.empty()) write_row(room, to.table, to.slot(i));
       }
     });
   }
@@ -86,20 +93,27 @@ class CpuBackend final : public Backend {
     std::array<double, kLanes> sums{};
     for (Index i = 0; i < rows.count; ++i) {
       prefetch_ahead(rows, i);
-      const float* weights = rows.weights(i);
-      Index unit = 0;
-      for (; unit + kLanes <= width; unit += kLanes) {
-        for (Index lane = 0; lane < kLanes; ++lane) {
-          sums[lane] += scalar::penalty_of(penalty, weights[unit + lane]);
+      with_cell_type(rows.table.is_bf16, [&]<class Cell>(Cell) {
+        const Cell* weights = rows.weights<Cell>(i);
+        const auto term = [&](Index unit) {
+          return scalar::penalty_of(penalty, widened(weights[unit]));
+        };
+        Index unit = 0;
+        for (; unit + kLanes <= width; unit += kLanes) {
+          for (Index lane = 0; lane < kLanes; ++lane) sums[lane] += term(unit + lane);
         }
-      }
-      for (; unit < width; ++unit) sums[0] += scalar::penalty_of(penalty, weights[unit]);
+        for (; unit < width; ++unit) sums[0] += term(unit);
+      });
     }
     return std::accumulate(sums.begin(), sums.end(), 0.0);
   }
 
   void scale_vectors(const Vectors& vectors) override { tied_head().scale(vectors); }
-  void clear(std::span<float> values) override { std::ranges::fill(values, 0.0F); }
+
+  void clear(const RowTable& floats) override {
+    for (Index row = 0; row < floats.rows; ++row)
+      std::fill_n(floats.weights + row * floats.stride, floats.width, 0.0F);
+  }
 
   void begin_pass(const NetworkView& network, const Pass& pass) override {
     network_ = network;
@@ -114,9 +128,10 @@ class CpuBackend final : public Backend {
       prepared_[i].reserve(pass, table());
     }
     lookahead_.begin_pass(pass, table(), *network.state, pool_.threads());
+    if (pass.purpose == Purpose::kTrain && network.wide.exists()) wide_head_.begin_pass(network_);
     gradient_tasks_.reserve(4 * network.layers.size());
     row_stats_.reserve(pass.shard.length(pass.batches.batch_size));
-    if (pass.purpose == Purpose::kTrain && !network.state->rule.is_plain_adam) {
+    if (pass.purpose == Purpose::kTrain && !network.state->rule.is_plain) {
       measures_.reserve(
           std::max(kMeasuredRuns, network.has_idle_rows() ? pass.most_nonzeros : table().rows));
     }
@@ -141,12 +156,12 @@ class CpuBackend final : public Backend {
                                 : work().sums_of(0);
     // Scoring must leave the table as it is, so there idle rows catch up as they are read.
     const bool drifting = network_.has_idle_rows() && pass_.purpose != Purpose::kTrain;
-    if (network_.has_idle_rows() && !drifting) settle_columns();
+    if (network_.has_idle_rows() && !drifting && network_.state->rows_drift()) settle_columns();
     const CsrView lines = batch_->rows();
     if (!drifting && rereads_rows(lines, table())) {
       const SlabGrid grid(lines, table().width, pool_.threads());
       pool_.run(grid.count(), [&](Index task, int) {
-        kernels_.sparse_forward(lines, grid.block(task), table(), outputs);
+        table_kernels().sparse_forward(lines, grid.block(task), table(), outputs);
       });
       return;
     }
@@ -154,9 +169,10 @@ class CpuBackend final : public Backend {
     pool_.run(runs.count(), [&](Index task, int) {
       const Range run = runs.run(task);
       if (drifting) {
-        kernels_.drifting_forward(lines, run, table(), *network_.state, outputs);
+        table_kernels().drifting_forward(lines, run, table(), *network_.state, outputs);
       } else {
-        kernels_.sparse_forward(lines, {run.begin, run.size(), 0, table().width}, table(), outputs);
+        table_kernels().sparse_forward(lines, {run.begin, run.size(), 0, table().width}, table(),
+                                       outputs);
       }
     });
   }
@@ -182,13 +198,17 @@ class CpuBackend final : public Backend {
       }
     }
     const auto is_loss = [](Op step) { return step.kind == Op::kLoss; };
-    if (pass_.has_targets() && std::any_of(steps.begin(), steps.end(), is_loss)) add_stats(rows());
+    if (pass_.has_targets() && std::any_of(steps.begin(), steps.end(), is_loss))
+      add_stats(total_of_rows(rows()));
   }
 
   void contrast() override {
     tied_head().contrast(network_.tied, network_.precision, row_stats_.data());
-    add_stats(network_.tied.step.own.size());
+    add_stats(total_of_rows(network_.tied.step.own.size()));
   }
+
+  void sum_softmax() override { wide_head_.sum_softmax(*batch_); }
+  void train_wide_layer() override { add_stats(wide_head_.train(*batch_)); }
 
   void column_sums(int layer, Direction direction) override {
     const NormView& norm = network_.layers[layer].norm;
@@ -247,7 +267,7 @@ class CpuBackend final : public Backend {
           {into(sink, parameters, gradients), left, right, is_matrix, grid, count});
       count += grid.count();
     };
-    for (int index = 0; index < network_.layer_count(); ++index) {
+    for (int index = 0; index < network_.layer_count() - int{network_.wide.exists()}; ++index) {
       const Layer& layer = network_.layers[index];
       // With no deltas the gradient is 0, but weight decay still applies.
       const bool bias_follows = index > 0 && !layer.transposed && layer.trains_bias();
@@ -296,8 +316,8 @@ class CpuBackend final : public Backend {
     const LineRuns runs(columns.lines, kUpdateCost, table().width, pool_.threads());
     const Destination target = into(sink, table(), network_.layers.front().weight_gradients);
     pool_.run(runs.count(), [&](Index task, int thread) {
-      kernels_.table_gradients(columns, runs.run(task), network_.table_deltas, target,
-                               scratch(thread));
+      table_kernels().table_gradients(columns, runs.run(task), network_.table_deltas, target,
+                                      scratch(thread));
     });
     if (sink == Sink::kMeasure) network_.measures[0] = total_measure(columns.lines.count);
   }
@@ -367,6 +387,7 @@ class CpuBackend final : public Backend {
   };
 
   const RowTable& table() const { return network_.table(); }
+  const TableKernels& table_kernels() const { return kernels_.of(table()); }
   Index rows() const { return batch_->positions().size(); }
   float* scratch(int thread) { return scratch_.data() + thread * kScratchFloats; }
 
@@ -390,20 +411,30 @@ class CpuBackend final : public Backend {
     pool_.run(runs.count(), [&](Index task, int) { body(runs.run(task)); });
   }
 
-  void settle_columns() {
-    const Columns columns = batch_->columns();
-    for_each_run(columns.lines.count, table().width, [&](Range run) {
-      kernels_.settle_rows(columns.slots + run.begin, run.size(), table(), *network_.state);
+  static void write_row(std::span<const float> from, const RowTable& table, Index slot) {
+    with_cell_type(table.is_bf16, [&]<class Cell>(Cell) {
+      narrow_all(from, cells<Cell>(table.weights) + slot * table.stride);
     });
   }
 
-  void add_stats(Index count) {
-    LossStats stats = stats_;
+  void settle_columns() {
+    const Columns columns = batch_->columns();
+    for_each_run(columns.lines.count, table().width, [&](Range run) {
+      table_kernels().settle_rows(columns.slots + run.begin, run.size(), table(), *network_.state);
+    });
+  }
+
+  LossStats total_of_rows(Index count) const {
+    LossStats stats;
     for (Index row = 0; row < count; ++row) stats += row_stats_[row];
-    if (!std::isfinite(stats.loss) && stats.diverged_at == LossStats::kNever) {
-      stats.diverged_at = network_.state->batches_done;
+    return stats;
+  }
+
+  void add_stats(const LossStats& stats) {
+    stats_ += stats;
+    if (!std::isfinite(stats_.loss) && stats_.diverged_at == LossStats::kNever) {
+      stats_.diverged_at = network_.state->batches_done;
     }
-    stats_ = stats;
   }
 
   Measure total_measure(Index count) const {
@@ -420,6 +451,7 @@ class CpuBackend final : public Backend {
   ThreadPool pool_;
   RowScorer scorer_{pool_};
   Array<float> scratch_;
+  WideHead wide_head_{pool_, scratch_.data()};
   NetworkView network_;
   Pass pass_;
   LossStats stats_;

@@ -9,7 +9,7 @@ void PreparedBatch::reserve(const Pass& pass, const RowTable& table) {
   const Index most_nonzeros = pass.most_nonzeros;
   row_starts_.reserve(pass.batches.batch_size + 1);
   row_entries_.reserve(most_nonzeros);
-  weights_.reserve(pass.shard.length(pass.batches.batch_size));
+  weights_.reserve(pass.batches.batch_size);
   target_starts_.reserve(weights_.size() + 1);
   targets_.reserve(pass.most_targets);
   if (pass.purpose != Purpose::kTrain) return;
@@ -46,8 +46,8 @@ void PreparedBatch::fill(const Pass& pass, const NetworkView& network, Index bat
   positions_ = pass.shard.real_part(pass.batches.batch_size, real_rows_);
   const std::span<const std::int32_t> own = all.subspan(positions_.begin, positions_.size());
   const Examples& examples = pass.batches.examples;
-  if (pass.has_targets()) copy_targets(examples, own);
   const bool training = pass.purpose == Purpose::kTrain;
+  if (pass.has_targets()) copy_targets(examples, training && network.wide.is_shared() ? all : own);
   const bool whole = table.is_sharded() || (training && table.takes_whole_batch());
   const std::span<const std::int32_t> rows = whole ? all : own;
   if (examples.row_scales.empty() && network.input_dropout == 0) {
@@ -69,6 +69,7 @@ void PreparedBatch::fill(const Pass& pass, const NetworkView& network, Index bat
 }
 
 void PreparedBatch::copy_targets(const Examples& examples, std::span<const std::int32_t> rows) {
+  target_rows_ = std::ssize(rows);
   Index next = 0;
   Entry* entries = targets_.data();
   for (Index i = 0; i < std::ssize(rows); ++i) {

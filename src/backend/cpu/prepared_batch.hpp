@@ -29,7 +29,9 @@ class PreparedBatch {
   CsrView rows() const {
     return {row_starts_.data() + forward_rows_.begin, row_entries_.data(), forward_rows_.size()};
   }
-  CsrView targets() const { return {target_starts_.data(), targets_.data(), positions_.size()}; }
+
+  /// Of the shard or, where replicas share a WideLayer, of the global batch.
+  CsrView targets() const { return {target_starts_.data(), targets_.data(), target_rows_}; }
   const float* weights() const { return weights_.data(); }
   Columns columns() const {
     return {{column_starts_.data(), column_entries_.data(), column_count_},
@@ -54,6 +56,7 @@ class PreparedBatch {
   Range forward_rows_;
   Array<Index> row_starts_;
   Array<Entry> row_entries_;
+  Index target_rows_ = 0;
   Array<Index> target_starts_;
   Array<Entry> targets_;
   Array<float> weights_;

@@ -4,7 +4,8 @@ namespace sparsetrain::cpu {
 namespace {
 
 Dense dense_of(const Layer& layer, Precision precision) {
-  return {layer.weights.weights, layer.inputs(), layer.width(), layer.transposed, precision};
+  return {layer.weights.weights, layer.inputs(),   layer.width(),
+          layer.weights.stride,  layer.transposed, precision};
 }
 
 Normalization normalization_of(const Layer& layer) {
@@ -25,6 +26,7 @@ BlockGrid ShardWork::cut(Op step, Range rows, int threads) const {
   const Layer& layer = network.layers[step.layer];
   if (step.kind == Op::kForward) return {rows, layer.width(), layer.inputs(), threads};
   if (step.kind == Op::kBackward) return {rows, layer.inputs(), layer.width(), threads};
+  if (step.kind == Op::kFinishDeltas) return BlockGrid::of_rows(rows, layer.inputs(), 8, threads);
   return BlockGrid::of_rows(rows, layer.width(), step.kind == Op::kLoss ? 64 : 8, threads);
 }
 
@@ -44,12 +46,13 @@ void ShardWork::run(Op step, Block block, float* scratch) const {
       return kernels.normalize(rows, normalization_of(layer), outputs_of(step.layer));
     case Op::kLoss:
       return finish_last_layer(rows);
-    case Op::kBackward: {
-      const Layer& below = network.layers[step.layer - 1];
-      return kernels.dense_backward(
-          block, layer.deltas, dense_of(layer, network.precision), outputs_of(step.layer - 1),
-          below.norm.exists() ? below.norm.deltas : below.deltas, scratch);
-    }
+    case Op::kBackward:
+      return kernels.dense_backward(block, layer.deltas, dense_of(layer, network.precision),
+                                    outputs_of(step.layer - 1),
+                                    network.layers[step.layer - 1].output_deltas(), scratch);
+    case Op::kFinishDeltas:
+      return kernels.finish_delta_rows(rows, network.own_input_deltas(), outputs_of(step.layer - 1),
+                                       network.layers[step.layer - 1].output_deltas());
     case Op::kDenormalize:
       return kernels.denormalize(rows, normalization_of(layer), layer.norm.deltas, layer.deltas);
   }

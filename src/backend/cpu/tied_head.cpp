@@ -32,18 +32,21 @@ void TiedHead::contrast(const TiedView& tied, Precision precision, LossStats* ro
   if (users < step.layout.users) std::fill_n(step.deltas, vectors.rows * width, 0.0F);
   scale(vectors);
   for_each_block(users, negatives, width, [&](Block block, float* room) {
-    kernels.dense_forward(block, own_vectors, {vectors.values, width, negatives, true, precision},
+    kernels.dense_forward(block, own_vectors,
+                          {vectors.values, width, negatives, width, true, precision},
                           {.values = step.logits, .width = negatives}, room);
   });
   for_each_run({0, users}, 16 * negatives,
                [&](Range run) { kernels.contrast(run, step, row_stats); });
   for_each_block(users, width, negatives, [&](Block block, float* room) {
-    kernels.dense_forward(block, step.logits, {vectors.values, negatives, width, false, precision},
+    kernels.dense_forward(block, step.logits,
+                          {vectors.values, negatives, width, width, false, precision},
                           {.values = own_deltas, .width = width}, room);
   });
   for_each_block(negatives, width, users, [&](Block block, float* room) {
     kernels.dense_gradients(block, step.logits, own_vectors, users, precision,
-                            {{.rows = negatives, .width = width}, step.deltas}, room);
+                            {{.rows = negatives, .width = width, .stride = width}, step.deltas},
+                            room);
   });
   for (const Range rows : {Range{0, negatives}, step.own})
     for_each_run(rows, 4 * width, [&](Range run) { kernels.unscale_deltas(run, step); });

@@ -45,7 +45,8 @@ void BatchFeed::plan(const NetworkView& network, const Pass& pass) {
                     .shard_rows = narrow(shard_rows),
                     .first_own = narrow(whole_batch_ ? pass.shard.rank * shard_rows : 0),
                     .first_position = narrow(pass.shard.rank * shard_rows),
-                    .most_columns = training ? narrow(columns) : 0};
+                    .most_columns = training ? narrow(columns) : 0,
+                    .has_all_targets = training && network.wide.is_shared()};
   lay_out_batches(sizes);
 
   // No result depends on how many batches are in a group.
@@ -69,8 +70,8 @@ void BatchFeed::lay_out_batches(const Batch& sizes) {
       arena.take(batch.row_starts, batch.rows + 1);
       arena.take(batch.row_entries, batch.capacity);
       if (pass_->has_targets()) {
-        arena.take(batch.targets.rows, batch.shard_rows);
-        arena.take(batch.targets.weights, batch.shard_rows);
+        arena.take(batch.targets.rows, batch.rows);
+        arena.take(batch.targets.weights, batch.rows);
       }
       arena.take(batch.column_keys, sorted);
       arena.take(batch.column_entries, sorted);
@@ -170,7 +171,8 @@ void BatchFeed::prepare_group(Index index, const Event& earlier_steps_done) {
   check(cudaStreamWaitEvent(launch.stream, earlier_steps_done.get(), 0));
   if (!resident_) {
     if (index >= kSides) queue_.await(group.ready);  // Its last copy has left the pinned memory.
-    staged_rows_.upload(batches, whole_batch_, static_cast<int>(index % kSides), launch.stream);
+    staged_rows_.upload(batches, {whole_batch_, sides_.front().batch.has_all_targets},
+                        static_cast<int>(index % kSides), launch.stream);
   }
 
   const Range places = piece(std::ssize(all.order), group_batches_ * all.batch_size, index);

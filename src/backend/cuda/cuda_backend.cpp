@@ -6,6 +6,7 @@
 #include "backend/cuda/row_scorer.hpp"
 #include "backend/cuda/table_passes.hpp"
 #include "backend/cuda/tied_head.hpp"
+#include "backend/cuda/wide_head.hpp"
 
 namespace sparsetrain::cuda {
 namespace {
@@ -23,6 +24,7 @@ class CudaBackend final : public Backend {
         table_(*queue_, options.sparse_kernels),
         layers_(*queue_),
         tied_(*queue_, layers_.blas()),
+        wide_(*queue_, layers_),
         scorer_(*queue_) {
     lay_out_in(measure_memory_, [&](Arena& arena) {
       arena.take(measure_parts_, kMostParts);
@@ -105,9 +107,9 @@ class CudaBackend final : public Backend {
     check(cuda::scale_vectors(launch(), vectors));
   }
 
-  void clear(std::span<float> values) override {
+  void clear(const RowTable& floats) override {
     queue_->bind();
-    check(cudaMemsetAsync(values.data(), 0, values.size_bytes(), queue_->stream()));
+    check(cuda::write_rows(launch(), nullptr, floats, 0, floats.rows));
   }
 
   void begin_pass(const NetworkView& network, const Pass& pass) override {
@@ -121,6 +123,7 @@ class CudaBackend final : public Backend {
     turn_to(0);
     table_.begin_pass(network_, pass_, batch_);
     trains_tied() ? tied_.begin_pass(network_) : layers_.begin_pass(network_, pass_, batch_);
+    if (trains_wide()) wide_.begin_pass(network_, batch_);
     scorer_.begin_pass(network_, pass_);
     feed_.start();
   }
@@ -140,6 +143,9 @@ class CudaBackend final : public Backend {
   void run_ops(std::span<const Op> steps) override {
     for (const Op step : steps) layers_.run(step);
   }
+
+  void sum_softmax() override { wide_.sum_softmax(); }
+  void train_wide_layer() override { wide_.train(); }
 
   void column_sums(int layer, Direction direction) override {
     layers_.column_sums(layer, direction);
@@ -212,6 +218,7 @@ class CudaBackend final : public Backend {
   LossStats end_pass() override {
     feed_.end_pass();
     scorer_.end_pass();
+    if (trains_wide()) return wide_.stats();
     if (pass_.has_targets()) return trains_tied() ? tied_.stats() : layers_.stats();
     queue_->drain();
     return {};
@@ -225,6 +232,8 @@ class CudaBackend final : public Backend {
  private:
   Launch launch() const { return queue_->launch(); }
   bool trains_tied() const { return network_.tied.exists() && pass_.purpose == Purpose::kTrain; }
+
+  bool trains_wide() const { return network_.wide.exists() && pass_.purpose == Purpose::kTrain; }
 
   void turn_to(int side) {
     side_ = side;
@@ -252,6 +261,7 @@ class CudaBackend final : public Backend {
   TablePasses table_;
   LayerStack layers_;
   TiedHead tied_;
+  WideHead wide_;
   RowScorer scorer_;
   DeviceBuffer staging_;
   DeviceBuffer measure_memory_;

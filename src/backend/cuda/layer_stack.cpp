@@ -1,14 +1,11 @@
 #include "backend/cuda/layer_stack.hpp"
 
 namespace sparsetrain::cuda {
-namespace {
 
 Blas::Operand operand_of(const float* values, Index stride, const Rounded& copy) {
   return copy.values == nullptr ? Blas::Operand{values, stride}
                                 : Blas::Operand{copy.values, copy.stride};
 }
-
-}  // namespace
 
 Rounded take_rounded(Arena& arena, Index rows, Index width, Precision precision, Precision format) {
   const Index stride = round_up(width, 8);
@@ -53,7 +50,7 @@ void LayerStack::begin_pass(const NetworkView& network, const Pass& pass, const 
 void LayerStack::list_bias_gradients() {
   std::vector<BiasGradient> list;
   widest_ = 0;
-  for (const Layer& layer : network_->layers) {
+  for (const Layer& layer : std::span(network_->layers).first(last_taken() + 1)) {
     if (layer.trains_bias()) list.push_back({layer.deltas, layer.bias_gradients, layer.width()});
     widest_ = std::max(widest_, layer.width());
   }
@@ -77,7 +74,7 @@ void LayerStack::lay_out_copies(Arena& arena) {
   const auto take = [&](Index height, Index width) {
     return take_rounded(arena, height, width, network_->precision, format_);
   };
-  for (int index = 1; index <= last(); ++index) {
+  for (int index = 1; index <= last_taken(); ++index) {
     const Layer& layer = layer_at(index);
     copies_[index - 1].outputs = take(rows(), layer.inputs());
     copies_[index].weights = take(layer.weights.rows, layer.weights.width);
@@ -163,6 +160,9 @@ void LayerStack::run(Op step) const {
       return finish_logits();
     case Op::kBackward:
       return backward(index);
+    case Op::kFinishDeltas:
+      return check(finish_deltas(launch(), network_->own_input_deltas(), outputs_of(index - 1),
+                                 deltas_into(index - 1)));
     case Op::kDenormalize:
       return check(denormalize(launch(), norm_of(index), deltas_of(index)));
   }
@@ -225,7 +225,7 @@ void LayerStack::backward(int index) const {
   const Deltas deltas = deltas_into(index - 1);
   blas_.multiply(format_, deltas_operand(index), weights_operand(index).transposed(), deltas.values,
                  rows(), layer_at(index).inputs(), layer_at(index).width());
-  check(finish_deltas(launch(), outputs_of(index - 1), deltas));
+  check(finish_deltas(launch(), deltas.values, outputs_of(index - 1), deltas));
 }
 
 void LayerStack::store_weight_gradient(int index) const {

@@ -7,6 +7,9 @@
 
 namespace sparsetrain::cuda {
 
+/// The copy, if there is one.
+Blas::Operand operand_of(const float* values, Index stride, const Rounded& copy);
+
 /// Room for a copy of a matrix.
 Rounded take_rounded(Arena& arena, Index rows, Index width, Precision precision, Precision format);
 
@@ -47,6 +50,7 @@ class LayerStack {
   LossStats stats() const { return total_stats(queue_, row_stats_, rows()); }
 
   const Blas& blas() const { return blas_; }
+  const Blas& branch_blas() const { return branch_blas_; }
 
  private:
   /// Rounded operands of a layer's products.
@@ -61,6 +65,9 @@ class LayerStack {
   int last() const { return network_->layer_count() - 1; }
   std::int32_t rows() const { return batch_->shard_rows; }
   bool training() const { return purpose_ == Purpose::kTrain; }
+
+  /// A WideLayer is left to its head.
+  int last_taken() const { return last() - int{training() && network_->wide.exists()}; }
 
   /// Whether the loss kernel also does the last layer's products.
   bool fuses_last_layer() const;

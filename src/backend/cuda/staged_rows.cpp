@@ -45,7 +45,7 @@ void StagedRows::plan(const Pass& pass, Index batches) {
   });
 }
 
-void StagedRows::upload(Range batches, bool whole_batch, int side, cudaStream_t stream) {
+void StagedRows::upload(Range batches, WholeBatch whole, int side, cudaStream_t stream) {
   const Examples& examples = pass_->batches.examples;
   const Arrays& staged = pinned_[side];
   staged.features.offsets[0] = 0;
@@ -54,9 +54,10 @@ void StagedRows::upload(Range batches, bool whole_batch, int side, cudaStream_t 
   for (Index batch = batches.begin; batch < batches.end; ++batch) {
     const std::span<const std::int32_t> rows = pass_->batches.rows(batch);
     const Range own = pass_->shard.real_part(pass_->batches.batch_size, std::ssize(rows));
-    append_rows(*examples.features, rows, whole_batch ? Range{0, std::ssize(rows)} : own, count,
-                staged.features);
-    if (pass_->has_targets()) append_rows(*examples.targets, rows, own, count, staged.targets);
+    const Range all{0, std::ssize(rows)};
+    append_rows(*examples.features, rows, whole.features ? all : own, count, staged.features);
+    if (pass_->has_targets())
+      append_rows(*examples.targets, rows, whole.targets ? all : own, count, staged.targets);
     for (const std::int32_t row : rows) {
       staged.scales[count] = examples.row_scales.empty() ? 1 : examples.row_scales[row];
       staged.weights[count++] = examples.weights.empty() ? 1 : examples.weights[row];

@@ -12,12 +12,18 @@ class StagedRows {
  public:
   static constexpr int kSides = 2;
 
+  /// Which are wanted for the global batch, and not for the shard alone.
+  struct WholeBatch {
+    bool features;
+    bool targets;
+  };
+
   /// For groups of up to `batches`. The pass outlives them.
   void plan(const Pass& pass, Index batches);
 
   /// Queues the upload of some batches: all their rows, or the shard's alone. The side's last
   /// upload must be complete. Targets stay on the device until the side is used again.
-  void upload(Range batches, bool whole_batch, int side, cudaStream_t stream);
+  void upload(Range batches, WholeBatch whole, int side, cudaStream_t stream);
 
   const Csr& features() const { return device_.features; }
   const Csr& targets() const { return device_.targets; }

@@ -14,10 +14,10 @@ void TablePasses::begin_pass(const NetworkView& network, const Pass& pass, const
   training_ = pass.purpose == Purpose::kTrain;
   mean_length_ = pass.most_nonzeros / pass.batches.batch_size / table().ownership.owners;
   measured_.reset();
-  if (rows_product_) rows_product_->plan(lines().most, batch.capacity, table());
+  if (uses_cusparse()) rows_product_->plan(lines().most, batch.capacity, table());
   if (!training_) return;
   const Index width = table().width;
-  if (columns_product_) {
+  if (uses_cusparse()) {
     columns_product_->plan(
         batch.most_columns, batch.capacity,
         {.weights = network.table_deltas, .rows = batch.rows, .width = width, .stride = width});
@@ -38,7 +38,7 @@ void TablePasses::forward(Outputs outputs) const {
                .state = network_->state};
   }
   // cuSPARSE needs idle rows caught up in place, and scoring must leave the table as it is.
-  if (!rows_product_ || (network_->has_idle_rows() && !training_)) {
+  if (!uses_cusparse() || (network_->has_idle_rows() && !training_)) {
     return check(gather_rows(launch, lines(), mean_length_, table(), outputs));
   }
   if (network_->has_idle_rows()) check(catch_up_columns(launch, *batch_, table(), network_->state));
@@ -51,7 +51,7 @@ void TablePasses::gradients(Sink sink, Measuring measuring) {
   TableGradients job{*batch_, table(), network_->state, network_->table_deltas, chunk_sums_};
   if (measured_) {
     job = *measured_;
-  } else if (columns_product_) {
+  } else if (uses_cusparse()) {
     job.sums = columns_product_->multiply(batch_->columns());
   } else {
     check(sum_chunks(launch, job));

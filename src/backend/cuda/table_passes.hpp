@@ -23,6 +23,9 @@ class TablePasses {
 
  private:
   const RowTable& table() const { return network_->table(); }
+
+  /// cuSPARSE does not multiply floats by bf16.
+  bool uses_cusparse() const { return rows_product_ && !table().is_bf16; }
   CsrView lines() const { return table().is_sharded() ? batch_->all_rows() : batch_->shard(); }
 
   const Queue& queue_;

@@ -51,6 +51,11 @@ inline void __stwb(float4* address, float4 value) {
   destination = value;
 }
 
+inline void __stwb(uint2* address, uint2 value) {
+  uint2& destination = *address;
+  destination = value;
+}
+
 // One thread runs at a time.
 inline unsigned long long atomicAdd(unsigned long long* address, unsigned long long value) {
   return std::exchange(*address, *address + value);
