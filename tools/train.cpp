@@ -59,6 +59,8 @@ FitOptions with_validation_data(const TrainFlags& flags, const Schema& schema, C
   if (flags.validation_data.empty()) return fit;
   DataOptions reading = flags.reading;
   reading.model = schema;
+  reading.ranks = flags.trainer.hardware.ranks;
+  reading.divides_features = false;
   reading.learns_values = false;
   reading.hash_features = 0;
   reading.sample_weights.clear();
@@ -102,7 +104,11 @@ int train(const Arguments& arguments, const std::optional<Ranks>& ranks) {
   require_single_copy(console);
   RunOutputs outputs(flags);
 
-  const Dataset data = console.load(flags.data, flags.labels, flags.reading);
+  DataOptions reading = flags.reading;
+  reading.ranks = ranks;
+  reading.divides_features =
+      flags.fit.split == Split::kHistory ? false : flags.trainer.hardware.shard_first_layer;
+  const Dataset data = console.load(flags.data, flags.labels, reading);
   Trainer trainer(data.schema(), flags.trainer);
   check_task(flags, trainer.schema());
   History history;

@@ -10,7 +10,7 @@ from benchmarks.common.jobs import Job
 from benchmarks.common.processes import Finished
 
 NAME = "sparsetrain"
-AS_THE_PEERS = ("--lr", "0.001", "--scale", "none")  # a constant rate, and no penalty
+BF16_TABLE = ("--table-precision", "bf16")
 NO_VALIDATION = ("--validation-split", "0")
 
 
@@ -24,7 +24,9 @@ class Command:
         """The model is thrown away, unless `keep` names its place."""
         model = self.scratch / "model.safetensors"
         network = ["--hidden", ",".join(map(str, job.hidden)), "--dropout", job.dropout]
-        run = [*AS_THE_PEERS, "--batch-size", job.batch_size, "--epochs", epochs, *flags]
+        # As the peers: a constant rate, and no penalty.
+        optimizer = ["--optimizer", job.optimizer, "--lr", job.learning_rate, "--scale", "none"]
+        run = [*optimizer, "--batch-size", job.batch_size, "--epochs", epochs, *flags]
         finished = self._run("train", job, model, *network, *run)
         if keep:
             model.rename(keep)

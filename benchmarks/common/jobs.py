@@ -10,6 +10,9 @@ import scipy.sparse
 from benchmarks.common import workloads
 from benchmarks.common.workloads import Problem, Workload
 
+# The others need far higher rates than Adam for the loss to fall, which shows their work equal.
+LEARNING_RATES = {"adam": 1e-3, "sgd": 0.5, "adagrad": 0.2, "rowwise_adagrad": 2e-3}
+
 
 def load_rows(path: Path) -> scipy.sparse.csr_array:
     return scipy.sparse.csr_array(scipy.sparse.load_npz(path))
@@ -27,6 +30,11 @@ class Job:
     batch_size: int
     device: str
     validates: bool = False  # Epochs are timed whole, with a tenth of the rows held out and scored.
+    optimizer: str = "adam"
+
+    @property
+    def learning_rate(self) -> float:
+        return LEARNING_RATES[self.optimizer]
 
     @property
     def multilabel(self) -> bool:
@@ -43,6 +51,10 @@ class Job:
     @property
     def parameters(self) -> int:
         return sum((inputs + 1) * units for inputs, units in self.shapes)
+
+    @property
+    def is_mostly_table(self) -> bool:
+        return self.features * self.hidden[0] >= 0.9 * self.parameters
 
     def load(self) -> Problem:
         x = load_rows(self.data)

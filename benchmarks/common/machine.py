@@ -10,7 +10,16 @@ from pathlib import Path
 
 from benchmarks.common import processes
 
-PACKAGES = ("torch", "keras", "jax", "scikit-learn", "numpy", "scipy")
+PACKAGES = (
+    "torch",
+    "fbgemm-gpu",
+    "fbgemm-gpu-cpu",
+    "keras",
+    "jax",
+    "scikit-learn",
+    "numpy",
+    "scipy",
+)
 
 
 def describe(program: Path, device: str) -> dict[str, str]:

@@ -15,7 +15,6 @@ import numpy as np
 import scipy.sparse
 
 from benchmarks.common import processes, workloads
-from benchmarks.common.command import AS_THE_PEERS
 from benchmarks.common.markdown import megabytes, spread, table
 from benchmarks.common.processes import ContestantFailed, Finished
 from benchmarks.loading.memory_cap import capped, forget_cached
@@ -65,7 +64,7 @@ class Run:
             forget_cached(self.folder / name)
             command += [flag, self.folder / name / self.parts]
         model = self.folder / "model.safetensors"
-        command += [*AS_THE_PEERS, "--hidden", self.hidden, "--model", model]
+        command += ["--lr", "0.001", "--scale", "none", "--hidden", self.hidden, "--model", model]
         command += ["--batch-size", WORKLOAD.batch_size, "--epochs", self.epochs]
         finished = processes.run([*command, "--validation-split", 0, "--device", "cpu"])
         model.unlink()

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from benchmarks.common.jobs import Job
 from benchmarks.common.workloads import Problem
-from benchmarks.peers.peers import EPSILON, LEARNING_RATE, Layers, Peer, classes_of, prepared_labels
+from benchmarks.peers.peers import EPSILON, Layers, Peer, classes_of, prepared_labels
 
 Batch = tuple[Any, jax.Array]
 
@@ -38,7 +38,7 @@ def build_model(job: Job, peer: Peer, layers: Layers) -> keras.Model:
             model.add(keras.layers.Dropout(job.dropout, seed=len(model.layers)))
     model.add(keras.layers.Dense(job.outputs, kernel_initializer="zeros"))
     model.set_weights([array for layer in layers for array in layer])
-    model.compile(keras.optimizers.Adam(LEARNING_RATE, epsilon=EPSILON), loss_of(job))
+    model.compile(keras.optimizers.Adam(job.learning_rate, epsilon=EPSILON), loss_of(job))
     model.optimizer.build(model.trainable_variables)
     return model
 

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from benchmarks.common.jobs import Job
 from benchmarks.common.workloads import Problem
 
-LEARNING_RATE = 1e-3
 EPSILON = 1e-7
 MOST_DENSE_FEATURES = 10_000
+FUSED_OPTIMIZERS = ("sgd", "adagrad", "rowwise_adagrad")  # FBGEMM's, on any device
 # Huge pages, and no trip to the kernel for each step's table-sized temporaries.
 TUNABLES = "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=68719476736"
 
@@ -30,13 +30,16 @@ class Peer:
     onednn: bool = False
     has_dropout: bool = True
     devices: tuple[str, ...] = ("cpu", "cuda")
+    optimizers: tuple[str, ...] = ("adam",)
+    half_table: bool = False
 
     def suits(self, job: Job) -> bool:
         fits = job.features <= MOST_DENSE_FEATURES or not self.dense_input
         # Where the table is nearly all of the network, the dense products hardly count.
-        matters = job.features * job.hidden[0] < 0.9 * job.parameters or not self.onednn
-        can_validate = self.library == "torch" or not job.validates
-        return fits and matters and can_validate and job.device in self.devices
+        matters = not (job.is_mostly_table and self.onednn)
+        can_validate = self.library in ("torch", "fbgemm") or not job.validates
+        can_run = job.device in self.devices and job.optimizer in self.optimizers
+        return fits and matters and can_validate and can_run
 
     def lacks_dropout(self, job: Job) -> bool:
         return job.dropout > 0 and not self.has_dropout
@@ -59,6 +62,9 @@ PEERS = (
     Peer(
         "torch", "PyTorch, CUDA graph, dense input", dense_input=True, graph=True, devices=("cuda",)
     ),
+    Peer("fbgemm", "FBGEMM", optimizers=FUSED_OPTIMIZERS),
+    Peer("fbgemm", "FBGEMM, fp16 table", optimizers=("rowwise_adagrad",), half_table=True),
+    Peer("fbgemm", "FBGEMM, lazy Adam", sparse_adam=True, devices=("cuda",)),
     Peer("keras", "Keras on JAX"),
     Peer("keras", "Keras on JAX, dense input", dense_input=True),
     Peer("sklearn", "scikit-learn", has_dropout=False, devices=("cpu",)),

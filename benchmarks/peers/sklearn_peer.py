@@ -7,7 +7,7 @@ from sklearn.neural_network import MLPClassifier
 
 from benchmarks.common.jobs import Job
 from benchmarks.common.workloads import Problem
-from benchmarks.peers.peers import EPSILON, LEARNING_RATE, Layers, Peer
+from benchmarks.peers.peers import EPSILON, Layers, Peer
 
 
 class Trainer:
@@ -17,7 +17,7 @@ class Trainer:
             job.hidden,
             alpha=0,
             batch_size=job.batch_size,
-            learning_rate_init=LEARNING_RATE,
+            learning_rate_init=job.learning_rate,
             epsilon=EPSILON,
             shuffle=False,
         )

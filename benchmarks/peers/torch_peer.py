@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from benchmarks.common.jobs import Job
 from benchmarks.common.workloads import Problem
-from benchmarks.peers.peers import EPSILON, LEARNING_RATE, Layers, Peer, classes_of, prepared_labels
+from benchmarks.peers.peers import EPSILON, Layers, Peer, classes_of, prepared_labels
 
 Batch = list[torch.Tensor]
 Step = Callable[[Batch], torch.Tensor]
@@ -28,16 +28,22 @@ class Trainer:
             [self._tensor(array).requires_grad_() for array in layer] for layer in layers
         ]
         table, *rest = (tensor for layer in self.layers for tensor in layer)
-        dense = rest if peer.sparse_adam else [table, *rest]
-        self.adam = torch.optim.Adam(dense, LEARNING_RATE, fused=True, capturable=peer.graph)
-        self.optimizers = [self.adam]
-        self.lazy = LazyAdam(table) if peer.sparse_adam and peer.graph else None
-        if peer.sparse_adam and not self.lazy:
-            self.optimizers.append(torch.optim.SparseAdam([table], LEARNING_RATE, eps=EPSILON))
+        is_lazy = peer.sparse_adam and peer.graph
+        self.lazy = LazyAdam(table, job.learning_rate) if is_lazy else None
+        self.optimizers = self._optimizers(table, rest)
         self.least_loss = float("inf")
         self.best: list[torch.Tensor] = []
         self.steps = 0
         self.step: Step = self._eager_step
+
+    def _optimizers(self, table: torch.Tensor, rest: Batch) -> list[torch.optim.Optimizer]:
+        """The first is that of the dense layers."""
+        rate, peer = self.job.learning_rate, self.peer
+        dense = rest if peer.sparse_adam else [table, *rest]
+        adam = torch.optim.Adam(dense, rate, fused=True, capturable=peer.graph)
+        if peer.sparse_adam and not self.lazy:
+            return [adam, torch.optim.SparseAdam([table], rate, eps=EPSILON)]
+        return [adam]
 
     def prepare(self, batches: list[Problem]) -> list[Batch]:
         # A graph needs one shape, so zeros pad the last row.
@@ -96,19 +102,21 @@ class Trainer:
         arrays = [np.pad(x.indices, padding), x.indptr[:-1], np.pad(x.data, padding)]
         return [self._tensor(array) for array in arrays]
 
-    def _logits(self, inputs: Batch, dropout: float) -> torch.Tensor:
-        (table, bias), *rest = self.layers
+    def _first_sums(self, inputs: Batch) -> torch.Tensor:
+        table, bias = self.layers[0]
         if self.peer.dense_input:
-            units = torch.addmm(bias, inputs[0], table)
-        else:
-            columns, offsets, values, *touched = inputs
-            sparse = self.peer.sparse_adam and not self.lazy
-            if self.lazy and touched:
-                table = self.lazy.gather(*touched)
-            units = bias + functional.embedding_bag(
-                columns, table, offsets, mode="sum", sparse=sparse, per_sample_weights=values
-            )
-        for weight, bias in rest:
+            return torch.addmm(bias, inputs[0], table)
+        columns, offsets, values, *touched = inputs
+        sparse = self.peer.sparse_adam and not self.lazy
+        if self.lazy and touched:
+            table = self.lazy.gather(*touched)
+        return bias + functional.embedding_bag(
+            columns, table, offsets, mode="sum", sparse=sparse, per_sample_weights=values
+        )
+
+    def _logits(self, inputs: Batch, dropout: float) -> torch.Tensor:
+        units = self._first_sums(inputs)
+        for weight, bias in self.layers[1:]:
             units = functional.dropout(units.relu_(), dropout)
             if self.peer.onednn:
                 units = functional.linear(units.to_mkldnn(), weight, bias).to_dense()
@@ -129,8 +137,8 @@ class Trainer:
             loss.backward()
         # PyTorch adds epsilon after the bias correction; this makes its Adam the others'.
         self.steps += 1
-        settings = self.adam.param_groups[0]
-        settings["eps"] = EPSILON / (1 - settings["betas"][1] ** self.steps) ** 0.5
+        if "betas" in (settings := self.optimizers[0].param_groups[0]):
+            settings["eps"] = EPSILON / (1 - settings["betas"][1] ** self.steps) ** 0.5
         for optimizer in self.optimizers:
             optimizer.step()
             optimizer.zero_grad()
@@ -143,8 +151,8 @@ class LazyAdam:
     """SparseAdam in tensors of fixed shape, which a graph can replay. As FBGEMM's Adam does, it
     updates the touched rows alone. Those are listed ahead of time, which spares it the sort."""
 
-    def __init__(self, table: torch.Tensor) -> None:
-        self.table = table.detach()
+    def __init__(self, table: torch.Tensor, rate: float) -> None:
+        self.table, self.rate = table.detach(), rate
         self.firsts, self.seconds = torch.zeros_like(self.table), torch.zeros_like(self.table)
         self.steps = torch.zeros((), device=table.device)
 
@@ -167,7 +175,7 @@ class LazyAdam:
     def step(self, beta1: float = 0.9, beta2: float = 0.999) -> None:
         gradients = self.rows.grad[self.places]
         self.steps += 1
-        size = LEARNING_RATE * (1 - beta2**self.steps).sqrt() / (1 - beta1**self.steps)
+        size = self.rate * (1 - beta2**self.steps).sqrt() / (1 - beta1**self.steps)
         firsts = self.firsts[self.ids].lerp_(gradients, 1 - beta1)
         seconds = self.seconds[self.ids].lerp_(gradients.square_(), 1 - beta2)
         self.firsts.index_copy_(0, self.ids, firsts)

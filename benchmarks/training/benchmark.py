@@ -15,8 +15,8 @@ from pathlib import Path
 from benchmarks.common import machine
 from benchmarks.common.command import Command
 from benchmarks.common.interleave import noting_failure
-from benchmarks.common.jobs import Job, workload_job
-from benchmarks.common.workloads import STANDARD
+from benchmarks.common.jobs import LEARNING_RATES, Job, workload_job
+from benchmarks.common.workloads import NARROW, STANDARD
 from benchmarks.peers.peers import LIBRARIES, PEERS, Peer
 from benchmarks.training import equal_work, memory, scaling, tables, time_to_target
 from benchmarks.training.results import Results
@@ -48,6 +48,8 @@ def parse_options() -> argparse.Namespace:
     add("--parts", nargs="+", choices=PARTS, default=PARTS, help="default: all")
     add("--only", nargs="+", choices=names, default=names, help="workloads; default: all")
     add("--peers", nargs="*", choices=LIBRARIES, default=LIBRARIES, help="default: all")
+    optimizers = list(LEARNING_RATES)
+    add("--optimizers", nargs="+", choices=optimizers, default=optimizers, help="default: all")
     add(
         "--data-set",
         type=data_set,
@@ -73,6 +75,18 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
+def variants(standard: Job, options: argparse.Namespace) -> Iterator[Job]:
+    """FBGEMM's optimizers matter where the table is the work, and odd sizes where it is not."""
+    for factor in options.batch_factors:
+        job = replace(standard, batch_size=factor * standard.batch_size, validates=options.validate)
+        for optimizer in options.optimizers:
+            if optimizer == "adam" or job.is_mostly_table:
+                yield replace(job, optimizer=optimizer)
+        if job.device == "cpu" and job.hidden == NARROW.hidden and "adam" in options.optimizers:
+            hidden, batch_size = scaling.RAGGED[NARROW.name]
+            yield replace(job, hidden=hidden, batch_size=factor * batch_size)
+
+
 def tasks(
     options: argparse.Namespace, command: Command
 ) -> Iterator[tuple[str, Callable[[Results], None]]]:
@@ -88,12 +102,13 @@ def tasks(
                 yield workload.name, workload_job(options.workloads, workload, device)
 
     for name, standard in workload_jobs("speed", options.device):
-        for factor in options.batch_factors:
-            job = replace(
-                standard, batch_size=factor * standard.batch_size, validates=options.validate
-            )
-            title = f"{name}, batch {job.batch_size}{', with validation' * job.validates}"
-            plan = equal_work.PLANS[name].within(job.rows // job.batch_size, factor > 1)
+        for job in variants(standard, options):
+            if job.optimizer != "adam" and not entrants(job):
+                continue
+            title = f"{name}, {job.optimizer}, batch {job.batch_size}"
+            title += f", hidden {','.join(map(str, job.hidden))}" * (job.hidden != standard.hidden)
+            title += ", with validation" * job.validates
+            plan = equal_work.PLANS[name].suited_to(job, standard)
             contest = Contest(title, job, plan, command, options.round_seconds)
             yield f"speed: {title}", partial(contest.run, entrants(job), rounds("speed"))
 

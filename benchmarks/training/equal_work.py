@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from benchmarks.common.jobs import Job
+
 TOLERANCE = 0.02
 # A contestant that learned nothing must land well outside the tolerance.
 LEAST_FALL = 5 * TOLERANCE
@@ -17,9 +19,11 @@ class Plan:
     passes: int
     stretch: int = 1  # times as many passes at a larger batch, whose loss falls more slowly
 
-    def within(self, batches: int, is_larger: bool) -> "Plan":
-        """For a file that has only so many."""
-        return Plan(min(self.batches, batches), self.passes * (self.stretch if is_larger else 1))
+    def suited_to(self, job: Job, standard: Job) -> "Plan":
+        """Rates that are not adapted to each weight need more passes still."""
+        passes = self.passes * (self.stretch if job.batch_size > standard.batch_size else 1)
+        passes *= 9 if job.optimizer in ("sgd", "adagrad") else 1
+        return Plan(min(self.batches, job.rows // job.batch_size), passes)
 
 
 # A wide table learns little from rows that it sees once, so it repeats a few batches. Under

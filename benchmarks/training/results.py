@@ -55,6 +55,7 @@ class Memory:
     validating: bool
     peak_bytes: int
     allowed_bytes: int
+    flags: str = ""
 
 
 @dataclass

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
 
-from benchmarks.common.command import NAME, NO_VALIDATION, Command
+from benchmarks.common.command import BF16_TABLE, NAME, NO_VALIDATION, Command
 from benchmarks.common.interleave import interleave, noting_failure
 from benchmarks.common.jobs import Job
 from benchmarks.peers import peer_worker, peers
@@ -65,6 +65,8 @@ class Contest:
 
     def _our_flags(self) -> dict[str, list[str]]:
         flags: dict[str, list[str]] = {NAME: []}
+        if self.job.is_mostly_table and self.job.optimizer in ("adam", "rowwise_adagrad"):
+            flags[f"{NAME}, bf16 table"] = list(BF16_TABLE)
         if self.job.device == "cuda":
             flags[f"{NAME}, cuSPARSE"] = ["--sparse-kernels", "cusparse"]
             if (count := len(self.command.gpus())) > 1:

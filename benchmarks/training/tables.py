@@ -69,24 +69,27 @@ def scaling_table(results: Results) -> list[str]:
 
 
 def memory_table(results: Results) -> list[str]:
+    usual = {(e.workload, e.validating): e.peak_bytes for e in results.memory if not e.flags}
     rows = [
         [
-            entry.workload,
+            named(entry.workload, entry.flags),
             "yes" if entry.validating else "no",
             megabytes(entry.peak_bytes),
             megabytes(entry.allowed_bytes),
             f"{entry.peak_bytes / entry.allowed_bytes:.2f}",
+            f"{entry.peak_bytes / usual[entry.workload, entry.validating]:.2f}",
         ]
         for entry in results.memory
     ]
-    return table("Peak memory", "workload | validation | peak MB | allowed MB | ratio", rows)
+    columns = "workload | validation | peak MB | allowed MB | ratio | over fp32 Adam's peak"
+    return table("Peak memory", columns, rows)
 
 
 def verdict(results: Results) -> list[str]:
     if results.failures:
         return ["## FAILED", "", *(f"- {failure}" for failure in results.failures), ""]
     if any(len(speeds) > 1 for speeds in results.contests().values()):
-        return [f"Equal work: every dense Adam is within {TOLERANCE:.0%} of {NAME}'s loss.", ""]
+        return [f"Equal work: with one optimizer, losses agree to within {TOLERANCE:.0%}.", ""]
     return []
 
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "sparsetrain/columns.hpp"
+#include "sparsetrain/ranks.hpp"
 #include "sparsetrain/schema.hpp"
 
 namespace sparsetrain {
@@ -43,6 +44,13 @@ struct DataOptions {
   // For a table and a `model`.
   bool learns_values = false;  ///< New values get features of their own, for retraining.
   bool skips_target = false;   ///< The rows are only to be predicted.
+
+  /// If set, all these ranks make the same call, and share the parsing of part files.
+  std::optional<Ranks> ranks{};
+
+  /// Whether each of them keeps only the non-zeros of its shard of the first layer, for a fit on
+  /// the same ranks. If empty: where it pays. Any use that needs whole rows reads the files again.
+  std::optional<bool> divides_features{};
 };
 
 /// What a model left out of a data set, because it has no place for it.

@@ -20,6 +20,12 @@
 
 namespace sparsetrain {
 
+/// What one rank has of the training data's features.
+struct RankShare {
+  Index bytes_parsed = 0;
+  Index nonzeros = 0;  ///< that it holds
+};
+
 /// What a fit is about to do.
 struct FitPlan {
   Index training_rows = 0;
@@ -68,6 +74,8 @@ struct FitPlan {
   /// Sentences on how the rows were scaled and split, where that is more than usual. `notes` has
   /// them too.
   std::vector<std::string> treatment{};
+
+  std::vector<RankShare> ranks{};  ///< Empty in one process.
 };
 
 /// The epoch's training scores, which are taken with dropout on, and what goes with them.

@@ -160,8 +160,12 @@ HWY_INLINE Measure measure_row(const RowTable& table, const OptimizerParams& rul
                                RowGradient& gradient) {
   Measure found;
   gradient.for_each_block([&](Index first, Index count, const float* sums) SPARSETRAIN_LANES {
-    add_measure<Cell>(table, rule, table.penalty_of_row(slot), slot * table.stride + first, sums,
-                      count, found);
+    if (rule.is_plain && table.penalty.l2 == 0) {
+      found.squared_norm += dot(sums, sums, count);
+    } else {
+      add_measure<Cell>(table, rule, table.penalty_of_row(slot), slot * table.stride + first, sums,
+                        count, found);
+    }
   });
   return found;
 }

@@ -24,6 +24,27 @@ HWY_INLINE auto unit_noise(D, std::uint32_t noise, Index unit) {
          hn::Set(words, noise + static_cast<std::uint32_t>(unit) * kNoiseStep);
 }
 
+/// Two vectors of bf16 cells. Parted into even and odd ones, they widen and narrow with no shuffle.
+struct CellPairs {
+  /// Null stands for zeros.
+  HWY_INLINE explicit CellPairs(const Bf16* cells) : even(hn::Zero(Full())), odd(even) {
+    if (cells == nullptr) return;
+    const hn::RebindToUnsigned<Full> words;
+    const auto both = hn::LoadU(words, reinterpret_cast<const std::uint32_t*>(cells));
+    even = float_of(hn::ShiftLeft<16>(both));
+    odd = float_of(both & hn::Set(words, 0xFFFF0000));
+  }
+
+  /// The cells must be able to hold the values.
+  HWY_INLINE void store(Bf16* cells) const {
+    hn::StoreU(ShiftRight<16>(bits_of(even)) | bits_of(odd), hn::RebindToUnsigned<Full>(),
+               reinterpret_cast<std::uint32_t*>(cells));
+  }
+
+  Vector even;
+  Vector odd;
+};
+
 template <class Cell, Formula kFormula, bool kIdleRows>
 HWY_INLINE void update_cells(const RowTable& table, const OptimizerParams& shared_rule,
                              const UpdateRun run) {
@@ -36,26 +57,58 @@ HWY_INLINE void update_cells(const RowTable& table, const OptimizerParams& share
   Cell* const seconds = cells<Cell>(table.second_moments);
   const bool has_firsts = kGeneral ? firsts != nullptr : kFormula == Formula::kAdam;
   const bool has_seconds = kGeneral ? seconds != nullptr : kFormula != Formula::kSgd;
-  for_each_vector(run.count, [=](auto d, Index i) SPARSETRAIN_LANES {
+  const auto prefetch = [=](Index i) SPARSETRAIN_LANES {
     __builtin_prefetch(weights + run.next[0] + i);
     if (has_firsts) __builtin_prefetch(firsts + run.next[1] + i);
     if (has_seconds) __builtin_prefetch(seconds + run.next[2] + i);
+  };
+  const auto step = [=](auto gradient, auto noise, auto& weight, auto& first, auto& second)
+                        SPARSETRAIN_LANES {
+                          if constexpr (kDrifts) decay_moments(run.missed, first, second);
+                          step_by<kFormula>(rule, run.penalty, gradient, weight, first, second);
+                          // The drift starts from what the cells will hold, as it does when the row
+                          // catches up later.
+                          if constexpr (kRounds) {
+                            weight = rounded_after_update(weight, noise);
+                            first = rounded_after_update(first, noise);
+                            second = rounded_after_update(second, noise);
+                          }
+                          if (kDrifts && run.coming.drift != 0) {
+                            weight = drifted(run.coming, weight, first, second);
+                            if constexpr (kRounds) weight = rounded_after_drift(weight, noise);
+                          }
+                        };
+  Index done = 0;
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (kRounds) {
+    const Full d;
+    const hn::RebindToUnsigned<Full> words;
+    auto noise = hn::Iota(words, 0) * hn::Set(words, 2 * kNoiseStep) + hn::Set(words, run.noise);
+    for (; done + 2 * kLanes <= run.count; done += 2 * kLanes) {
+      const Index at = run.offset + done;
+      prefetch(done);
+      CellPairs weight(weights + at);
+      CellPairs first(has_firsts ? firsts + at : nullptr);
+      CellPairs second(has_seconds ? seconds + at : nullptr);
+      const Vector lower = load(d, run.gradients + done);
+      const Vector upper = load(d, run.gradients + done + kLanes);
+      step(hn::ConcatEven(d, upper, lower), noise, weight.even, first.even, second.even);
+      step(hn::ConcatOdd(d, upper, lower), noise + hn::Set(words, kNoiseStep), weight.odd,
+           first.odd, second.odd);
+      noise += hn::Set(words, static_cast<std::uint32_t>(2 * kLanes) * kNoiseStep);
+      weight.store(weights + at);
+      if (has_firsts) first.store(firsts + at);
+      if (has_seconds) second.store(seconds + at);
+    }
+  }
+#endif
+  for_each_vector(run.count - done, [=](auto d, Index rest) SPARSETRAIN_LANES {
+    const Index i = done + rest;
+    prefetch(i);
     auto weight = load(d, weights + run.offset + i);
     auto first = has_firsts ? load(d, firsts + run.offset + i) : hn::Zero(d);
     auto second = has_seconds ? load(d, seconds + run.offset + i) : hn::Zero(d);
-    if constexpr (kDrifts) decay_moments(run.missed, first, second);
-    step_by<kFormula>(rule, run.penalty, load(d, run.gradients + i), weight, first, second);
-    // The drift starts from what the cells will hold, as it does when the row catches up later.
-    const auto noise = unit_noise(d, run.noise, i);
-    if constexpr (kRounds) {
-      weight = rounded_after_update(weight, noise);
-      first = rounded_after_update(first, noise);
-      second = rounded_after_update(second, noise);
-    }
-    if (kDrifts && run.coming.drift != 0) {
-      weight = drifted(run.coming, weight, first, second);
-      if constexpr (kRounds) weight = rounded_after_drift(weight, noise);
-    }
+    step(load(d, run.gradients + i), unit_noise(d, run.noise, i), weight, first, second);
     store(weight, d, weights + run.offset + i);
     if (has_firsts) store(first, d, firsts + run.offset + i);
     if (has_seconds) store(second, d, seconds + run.offset + i);

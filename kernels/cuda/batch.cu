@@ -1,7 +1,7 @@
 // Assembles batches from matrices in device memory, and groups their entries by column.
 
-#include "kernels/cuda/grid.cuh"
 #include "kernels/cuda/library_calls.hpp"
+#include "kernels/cuda/row_groups.cuh"
 
 namespace sparsetrain::cuda {
 namespace {
@@ -44,26 +44,23 @@ __global__ void copy_rows_kernel(Selection selection, BatchGroup group, GroupScr
     const SelectedRow row = scratch.sources[i];
     const Index source = row.offset + k - group.row_starts[i];
     const std::int32_t id = selection.features.indices[source];
-    group.row_entries[k] = {id, scalar::input_value(id, selection.features.values[source],
-                                                    row.scale, selection.dropout, row.dropout_key)};
+    group.row_entries[k] = {selection.ownership.slot(id),
+                            scalar::input_value(id, selection.features.values[source], row.scale,
+                                                selection.dropout, row.dropout_key)};
   });
 }
 
-__global__ void mark_owned_kernel(Ownership ownership, BatchGroup group, GroupScratch scratch) {
-  for_each_line(group.capacity() + 1, [&](Index k) {
-    const bool owned = is_used(group, k) && ownership.owns(group.row_entries[k].index);
-    scratch.marks[k] = owned;
-    if (owned)
-      scratch.pairs[k] = {ownership.slot(group.row_entries[k].index), group.row_entries[k].value};
+__global__ void count_entries_kernel(const Index* offsets, const std::int32_t* rows, Index count,
+                                     Index batch_size, std::int32_t* entries) {
+  for_each_line((count + batch_size - 1) / batch_size, [&](Index batch) {
+    const Index first = batch * batch_size;
+    std::int32_t own = 0;
+    for_each_column<1>(count - first < batch_size ? count - first : batch_size, [&](Index i) {
+      own += static_cast<std::int32_t>(offsets[rows[first + i] + 1] - offsets[rows[first + i]]);
+    });
+    own = row_group_sum(own);
+    if (threadIdx.x == 0) entries[batch] = own;
   });
-}
-
-__global__ void keep_marked_kernel(BatchGroup group, GroupScratch scratch) {
-  for_each_line(group.capacity(), [&](Index k) {
-    if (scratch.marks[k] != 0) group.row_entries[scratch.places[k]] = scratch.pairs[k];
-  });
-  for_each_line(group.rows() + 1,
-                [&](Index i) { group.row_starts[i] = scratch.places[group.row_starts[i]]; });
 }
 
 __global__ void transpose_kernel(BatchGroup group, GroupScratch scratch) {
@@ -161,13 +158,11 @@ cudaError_t select_rows(Launch launch, const Selection& selection, const BatchGr
              scratch);
 }
 
-cudaError_t keep_owned(Launch launch, Ownership ownership, const BatchGroup& group,
-                       const GroupScratch& scratch) {
-  const Grid entries = grid_for(launch, group.capacity() + 1);
-  SPARSETRAIN_TRY(run(launch, entries, mark_owned_kernel, ownership, group, scratch));
-  SPARSETRAIN_TRY(
-      exclusive_sum(launch, scratch, scratch.marks, group.capacity() + 1, scratch.places));
-  return run(launch, entries, keep_marked_kernel, group, scratch);
+cudaError_t count_entries(Launch launch, const Index* offsets, std::span<const std::int32_t> rows,
+                          Index batch_size, std::int32_t* entries) {
+  const Index count = std::ssize(rows);
+  return run(launch, grid_of_row_groups(launch, (count + batch_size - 1) / batch_size, batch_size),
+             count_entries_kernel, offsets, rows.data(), count, batch_size, entries);
 }
 
 cudaError_t sort_columns(Launch launch, const BatchGroup& group, const GroupScratch& scratch) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "kernels/cuda/launch.hpp"
 #include "kernels/math/range.hpp"
@@ -107,7 +108,8 @@ struct Picks {
 
 /// The rows of a group's global batches, in matrices that are in device memory.
 struct Selection {
-  Csr features;
+  Csr features;  ///< the non-zeros of the table's own rows alone
+  Ownership ownership;
   const Index* target_offsets;  ///< null where the pass has no targets
   Picks picks;
   Index count;
@@ -131,19 +133,18 @@ struct GroupScratch {
   std::int32_t* lengths;  ///< [rows + 1]
   std::uint32_t* keys;    ///< [capacity]
   Entry* pairs;           ///< [capacity]
-  std::int32_t* marks;    ///< [capacity + 1] 1 for an entry that is kept, or starts a column
-  std::int32_t* places;   ///< [capacity + 1] the kept entries before each
+  std::int32_t* marks;    ///< [capacity + 1] 1 for an entry that starts a column
   std::byte* library;
   std::size_t library_bytes;
 };
 
-/// Copies the selected rows side by side, as scalar::input_value() gives them.
+/// Copies the selected rows side by side, by slot and as scalar::input_value() gives them.
 cudaError_t select_rows(Launch launch, const Selection& selection, const BatchGroup& group,
                         const GroupScratch& scratch);
 
-/// Drops the entries of other replicas' rows of the table, and names the rest by slot.
-cudaError_t keep_owned(Launch launch, Ownership ownership, const BatchGroup& group,
-                       const GroupScratch& scratch);
+/// Sets `entries` to those of each batch of the rows. All three arrays are in device memory.
+cudaError_t count_entries(Launch launch, const Index* offsets, std::span<const std::int32_t> rows,
+                          Index batch_size, std::int32_t* entries);
 
 /// Sorts each batch's entries by slot.
 cudaError_t sort_columns(Launch launch, const BatchGroup& group, const GroupScratch& scratch);

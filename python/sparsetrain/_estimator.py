@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import ml_dtypes  # noqa: F401  It gives NumPy the bfloat16 that safetensors asks for.
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from safetensors import safe_open
@@ -308,7 +309,8 @@ class SparseMLP(Parameters, BaseEstimator, ABC):  # type: ignore[misc]
         with as_file(self._file()) as path, safe_open(os.fsdecode(path), "numpy") as file:
             network = json.loads(file.metadata()["sparsetrain"])["network"]
             layers = [
-                file.get_tensor(f"layers.{i}.{role}") for i in range(len(network["hidden"]) + 1)
+                file.get_tensor(f"layers.{i}.{role}").astype(np.float32, copy=False)
+                for i in range(len(network["hidden"]) + 1)
             ]
         if network.get("last_layer_transposed"):
             layers[-1] = layers[-1].T

@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes  # noqa: F401  It gives NumPy the bfloat16 that safetensors asks for.
 import numpy as np
 import onnx
 from numpy.typing import NDArray
@@ -194,7 +195,13 @@ def onnx_files(
     with safe_open(model_path, "numpy") as file:
         text = file.metadata()["sparsetrain"]
         keys = file.keys()
-        graph = Graph({key: file.get_tensor(key) for key in keys if key.startswith("layers.")})
+        graph = Graph(
+            {
+                key: file.get_tensor(key).astype(np.float32, copy=False)
+                for key in keys
+                if key.startswith("layers.")
+            }
+        )
     description = json.loads(text)
     if "table" in description:
         raise ValueError(

@@ -111,6 +111,7 @@ class Parameters:
     device: str = "auto"
     gpus: int = 0
     precision: str = "fp32"
+    table_precision: str = "fp32"
     n_jobs: int | None = None
 
     encode: bool | Auto = "auto"

@@ -125,6 +125,8 @@ void write_json(std::ostream& out, const History& history, const std::string& mo
   add_score_fields(fields["baseline"], plan.baseline, plan.validation_rows > 0 ? "val_" : "");
   if (!history.trials.empty()) fields["trials"] = list_of(history.trials);
   if (history.refit_epochs > 0) fields["refit_epochs"] = history.refit_epochs;
+  for (const auto& [bytes_parsed, nonzeros] : plan.ranks)
+    fields["ranks"].push_back({{"bytes_parsed", bytes_parsed}, {"nonzeros", nonzeros}});
   if (plan.shrink > 0) fields["shrink"] = plan.shrink;
   if (!plan.ignored.message.empty()) fields["ignored"] = fields_of(plan.ignored);
   if (!plan.validation_ignored.message.empty()) {

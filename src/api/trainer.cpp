@@ -92,12 +92,15 @@ void Trainer::State::gather_finite(const Sources& own,
   }
 }
 
+FitRecord Trainer::State::fit_record(bool is_automatic) const {
+  return {network(), training_, settings_, fit_.position, is_automatic, choices_};
+}
+
 Trainer::State::Contents Trainer::State::checkpoint_of(const Sources& whole,
                                                        bool is_automatic) const {
   return [this, &whole, is_automatic](const ByteWriter& to) {
-    sparsetrain::write_checkpoint(
-        to, {network(), training_, settings_, fit_.position, is_automatic, choices_},
-        engine_->read_optimizer_state(), *whole[0], whole[1]);
+    CheckpointWriter(fit_record(is_automatic), engine_->read_optimizer_state(), *whole[0], whole[1])
+        .write_common(to);
   };
 }
 
@@ -105,6 +108,13 @@ void Trainer::State::write_checkpoint(const FitSetup& setup, CheckpointFile& fil
   file.name();
   if (file.is_automatic()) automatic_checkpoint_ = file.path();
   if (is_first_rank(group_) && settings_.empty()) settings_ = settings(setup);
+  constexpr double kLargeTable = 8e6;  // bytes of weights
+  const Tensor table = network().tensors().front();
+  const int owners = engine_->share().owners;
+  if (owners > 1 && table.rows >= owners && table.bytes() >= kLargeTable &&
+      file.save_shares({fit_record(file.is_automatic()), engine_->read_optimizer_state(), *engine_,
+                        engine_->kept_weights(), owners}))
+    return;
   gather(engine_state(),
          [&](const Sources& whole) { file.save(checkpoint_of(whole, file.is_automatic())); });
 }

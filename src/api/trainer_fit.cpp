@@ -23,11 +23,16 @@ NetworkOptions layers_of(const FitSetup& setup) {
   return layers;
 }
 
+RankShare share_of_work(const DatasetInfo& data) {
+  return {data.bytes_parsed, data.division ? data.division->own_nonzeros : data.nonzeros};
+}
+
 }  // namespace
 
-History Trainer::State::fit(const Dataset& data, const FitOptions& options,
+History Trainer::State::fit(const Dataset& loaded, const FitOptions& options,
                             std::optional<Replay> replay) {
   validate(options);
+  const Dataset data = rows_to_fit(loaded, options);
   const AllOptions given{options_, options};
   auto setup = std::make_unique<FitSetup>(data, given, start_, inheritance(true));
   require_same_numbering(data.contents(), setup->data().given().model().schema);
@@ -62,6 +67,7 @@ History Trainer::State::fit(const Dataset& data, const FitOptions& options,
   FitPlan plan = make_plan(*setup, file);
   plan.shrink = shrink;
   setup->describe(plan);
+  if (group_ != nullptr) plan.ranks = group_->all_gather_values(share_of_work(data.contents()));
   if (shrink > 0 && !options_.network.shrink && !options.validation_data &&
       network().encoding.validated_users == 0) {
     plan.warnings.emplace_back(
@@ -118,7 +124,7 @@ FitPlan Trainer::State::make_plan(const FitSetup& setup, const CheckpointFile& f
 std::vector<std::string> Trainer::State::hardware_warnings(const FitTask& task) const {
   std::vector<std::string> warnings = hardware_.warnings();
   std::string scaling = scaling_warning(engine_plan(task), training_, task.rows.training->rows(),
-                                        hardware_.gpus_in_job());
+                                        first_layer_.touched_share, hardware_.gpus_in_job());
   if (!scaling.empty()) warnings.push_back(std::move(scaling));
   return warnings;
 }
@@ -211,7 +217,7 @@ Scores Trainer::State::update(const Dataset& data, Index batch_size,
   constexpr Index kFewestToScaleBy = 30;
   AllOptions given{options_, options};
   if (data.rows() < kFewestToScaleBy) given.trainer.network.scale = Scale::kNone;
-  FitSetup setup(data, std::move(given), start_,
+  FitSetup setup(undivided(data), std::move(given), start_,
                  engine_ ? inheritance(false) : FitSetup::Inherited{.chooses_more = false});
 
   // Before a first update there is no engine, and the starting point is all there is to restore.

@@ -6,6 +6,7 @@
 #include "api/trainer_state.hpp"
 #include "base/errors.hpp"
 #include "base/stopwatch.hpp"
+#include "explain/excerpt.hpp"
 #include "explain/review.hpp"
 #include "fit/search.hpp"
 #include "sparsetrain/text.hpp"
@@ -59,9 +60,6 @@ History Trainer::State::tune(std::unique_ptr<State>& best, const Dataset& data,
     return was_stopped || clock.seconds() > limit;
   };
   ProcessGroup* const group = best->group_;
-  const auto in_any_process = [group](bool here) {
-    return group == nullptr ? here : std::ranges::max(group->all_gather_values(int{here})) != 0;
-  };
 
   History history = best->fit(data, given.fit, std::nullopt);
   std::vector<Trial> trials;
@@ -72,7 +70,7 @@ History Trainer::State::tune(std::unique_ptr<State>& best, const Dataset& data,
     trials.push_back(std::move(trial));
   };
   if (history.interrupted) {
-    if (in_any_process(was_stopped))
+    if (in_any_process(group, was_stopped))
       fail("--tune was stopped before its first trial ended, so there is no model.");
     best->end_fit();
     history.interrupted = false;
@@ -89,7 +87,8 @@ History Trainer::State::tune(std::unique_ptr<State>& best, const Dataset& data,
   given.fit.on_start = nullptr;
   while (const std::optional<Settings> flags = search.propose()) {
     // A trial that has no time to end would only pass the limit while it starts.
-    if (in_any_process(was_stopped || clock.seconds() + trials.front().seconds / 2 > limit)) break;
+    if (in_any_process(group, was_stopped || clock.seconds() + trials.front().seconds / 2 > limit))
+      break;
     best->release_engine();
     const Stopwatch trial_clock;
     AllOptions tried = given;
@@ -113,7 +112,7 @@ History Trainer::State::tune(std::unique_ptr<State>& best, const Dataset& data,
     history = std::move(outcome);
     history.plan.chosen = trials.back().flags;
   }
-  if (in_any_process(was_stopped))
+  if (in_any_process(group, was_stopped))
     history.plan.warnings.emplace_back(
         "--tune was stopped early, and keeps its best trial so far.");
   history.trials = std::move(trials);
@@ -121,12 +120,13 @@ History Trainer::State::tune(std::unique_ptr<State>& best, const Dataset& data,
 }
 
 std::optional<Review> Trainer::State::review(const Dataset& data, const FitOptions& options) const {
-  const FitSetup setup(data, {options_, options}, start_, {choices_, false});
+  const FitSetup setup(rows_to_fit(data, options), {options_, options}, start_, {choices_, false});
   const FitRows& rows = setup.task().rows;
+  const Source sample = whole_sample(rows.validation ? *rows.validation : *rows.training,
+                                     options.validation_data ? nullptr : rows.sharers());
   std::optional<Review> found;
-  gather({&weights()}, [&](const Sources& whole) {
-    found = review_rows(network(), *whole[0], rows.validation ? *rows.validation : *rows.training);
-  });
+  gather({&weights()},
+         [&](const Sources& whole) { found = review_rows(network(), *whole[0], *sample); });
   return found;
 }
 

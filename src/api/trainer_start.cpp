@@ -4,7 +4,9 @@
 
 #include "api/trainer_state.hpp"
 #include "base/errors.hpp"
+#include "dataset/feature_matching.hpp"
 #include "dataset/replay.hpp"
+#include "distributed/agreement.hpp"
 #include "engine/profile.hpp"
 #include "fit/retraining.hpp"
 
@@ -44,6 +46,31 @@ TrainConfig Trainer::State::training_for(const FitSetup& setup) const {
   TrainConfig training{settled.optimizer, settled.seed, settled.objective};
   if (engine_) training.optimizer.first_layer = training_.optimizer.first_layer;
   return training;
+}
+
+// The rows must go to the engine as they are, but for their units, and to a sharded table.
+Dataset Trainer::State::rows_to_fit(const Dataset& data, const FitOptions& options) const {
+  const DatasetInfo& given = data.contents();
+  if (!given.division || sharers_of(given) != group_) return undivided(data);
+  require_agreement(group_, [&] {
+    Settings all = option_texts({options_, options}, Option::Scope::kResult);
+    all.merge(option_texts({options_, options}, Option::Scope::kRanks));
+    return all;
+  });
+  const Network& model = network();
+  const Schema schema = model.schema();
+  const bool keeps_columns =
+      !feature_map(given, schema) ||
+      (model.encoding.hashing == Hashing::kNone && !model.encoding.feature_ids &&
+       given.columns <= model.features &&
+       base_correction(given.file, given.encoding, given.columns, schema) == 0);
+  const bool keeps_lengths =
+      !model.normalize_rows || (model.encoding.feature_units.are_ones() && !model.log_counts);
+  const bool shards =
+      hardware_.placement(!engine_ || first_layer_.sharding_pays) == Placement::kSharded;
+  const bool suits = keeps_columns && keeps_lengths && shards && !model.has_items_in_and_out() &&
+                     options.split != Split::kHistory;
+  return in_any_process(group_, !suits) ? undivided(data) : data;
 }
 
 void Trainer::State::adopt(const FitSetup& setup) {
@@ -97,7 +124,7 @@ void Trainer::State::begin(const FitSetup& setup) {
     // The data decides the first layer's path, and so its layout: replicas wait for a fit.
 
     const bool has_share_alone = group_ != nullptr && first_layer_.sharding_pays;
-    first_layer_ = choose_first_layer(training_, task.rows.sample);
+    first_layer_ = choose_first_layer(training_, task.rows.sample, task.rows.sharers());
     first_layer_.sharding_pays = first_layer_.sharding_pays || has_share_alone;
     training_.optimizer.first_layer = first_layer_.path;
     start_.set_fresh_bias(constant_outputs(network().input(), *task.rows.training));
@@ -122,19 +149,13 @@ void Trainer::State::start_from_init(const FitTask& task) {
   start_engine(task, CarriedOver(weights(), checkpoint, training_, hardware_.precision()));
 }
 
-std::pair<TrainConfig, FirstLayerChoice> Trainer::State::training_to_resume(
-    const FitRecord& record, const FitSetup& setup) const {
-  const FitTask& task = setup.task();
+TrainConfig Trainer::State::training_to_resume(const FitRecord& record,
+                                               const FitSetup& setup) const {
   TrainConfig training = training_for(setup);
-  training.optimizer.first_layer = options_.optimizer.first_layer;
-  FirstLayerChoice choice = choose_first_layer(training, task.rows.sample);
-  if (training.optimizer.first_layer == FirstLayer::kAuto &&
-      choice.path != record.training.optimizer.first_layer) {
-    choice.path = record.training.optimizer.first_layer;
-    choice.reason = "as in the checkpoint";
-  }
-  training.optimizer.first_layer = choice.path;
-  return {training, choice};
+  const FirstLayer asked = options_.optimizer.first_layer;
+  training.optimizer.first_layer =
+      asked == FirstLayer::kAuto ? record.training.optimizer.first_layer : asked;
+  return training;
 }
 
 std::unique_ptr<FitSetup> Trainer::State::setup_to_resume(const FitRecord& record,
@@ -153,18 +174,25 @@ bool Trainer::State::can_resume(const FitRecord& record, const Dataset& data,
     const FitSetup& setup = earlier ? *earlier : usual;
     return record.network.parameters() == setup.network().parameters() &&
            record.position.planned_end <= setup.task().most_steps() &&
-           differences(record.settings, settings(setup, training_to_resume(record, setup).first))
-               .empty();
+           differences(record.settings, settings(setup, training_to_resume(record, setup))).empty();
   } catch (const InputError&) {
     return false;  // Its choices do not go with these options.
   }
 }
 
+bool Trainer::State::reads_own_share(const FitSetup& setup) const {
+  const FitRows& rows = setup.task().rows;
+  const bool pays =
+      choose_first_layer(training_for(setup), rows.sample, rows.sharers()).sharding_pays;
+  return group_ != nullptr && hardware_.placement(pays) == Placement::kSharded;
+}
+
 void Trainer::State::resume(const FitSetup& setup, const std::filesystem::path& path) {
-  const auto checkpoint = std::make_shared<const Checkpoint>(path);
+  const auto checkpoint = std::make_shared<const Checkpoint>(
+      path, reads_own_share(setup) ? Ownership{group_->rank(), group_->size()} : Ownership{});
   const FitRecord& record = checkpoint->record();
   const FitTask& task = setup.task();
-  const auto [training, choice] = training_to_resume(record, setup);
+  const TrainConfig training = training_to_resume(record, setup);
   Settings now = settings(setup, training);
   // A finished run may have saved its model over the file that it started from.
   const auto init = record.settings.find(kInitSetting);
@@ -177,7 +205,12 @@ void Trainer::State::resume(const FitSetup& setup, const std::filesystem::path& 
 
   adopt(setup);
   training_ = training;
-  first_layer_ = choice;
+  TrainConfig open = training;
+  open.optimizer.first_layer = options_.optimizer.first_layer;
+  first_layer_ = choose_first_layer(open, task.rows.sample, task.rows.sharers());
+  if (std::exchange(first_layer_.path, training.optimizer.first_layer) !=
+      training.optimizer.first_layer)
+    first_layer_.reason = "as in the checkpoint";
   settings_ = now;
   engine_.reset();
   interrupted_ = false;

@@ -48,19 +48,22 @@ class Trainer::State {
   /// An engine that is running keeps its learning rate and its penalty.
   FitSetup::Inherited inheritance(bool chooses_more) const;
   TrainConfig training_for(const FitSetup& setup) const;
+  /// Divided data, unless this fit needs its whole rows.
+  Dataset rows_to_fit(const Dataset& data, const FitOptions& options) const;
   void adopt(const FitSetup& setup);
   double shrink_once(const Sketch& today);  ///< Returns the share.
   void start(FitSetup& setup, const CheckpointFile& file);
   void begin(const FitSetup& setup);
   void start_from_init(const FitTask& task);
   /// The saved state is laid out for its first layer's path, whichever this release would choose.
-  std::pair<TrainConfig, FirstLayerChoice> training_to_resume(const FitRecord& record,
-                                                              const FitSetup& setup) const;
+  TrainConfig training_to_resume(const FitRecord& record, const FitSetup& setup) const;
   /// Null if `usual` serves.
   std::unique_ptr<FitSetup> setup_to_resume(const FitRecord& record, const Dataset& data,
                                             const AllOptions& given, const FitSetup& usual) const;
+  /// The first rank calls it alone.
   bool can_resume(const FitRecord& record, const Dataset& data, const AllOptions& given,
                   const FitSetup& usual) const;
+  bool reads_own_share(const FitSetup& setup) const;
   void resume(const FitSetup& setup, const std::filesystem::path& path);
   EnginePlan engine_plan(const FitTask& task) const;
   void start_engine(const FitTask& task, const WeightSource& source);
@@ -85,6 +88,7 @@ class Trainer::State {
   Sources engine_state() const { return {engine_.get(), engine_->kept_weights()}; }
   void gather(const Sources& own, const std::function<void(const Sources&)>& use) const;
   void gather_finite(const Sources& own, const std::function<void(const Sources&)>& use) const;
+  FitRecord fit_record(bool is_automatic) const;
   /// `whole` is the gathered engine_state(), and outlives the result.
   Contents checkpoint_of(const Sources& whole, bool is_automatic) const;
   void write_checkpoint(const FitSetup& setup, CheckpointFile& file);

@@ -12,6 +12,8 @@
 
 namespace sparsetrain {
 
+struct Division;
+
 /// What is known of a data set once it has been read, and the source of its rows.
 struct Dataset::Contents {
   std::string file;
@@ -38,6 +40,9 @@ struct Dataset::Contents {
   std::shared_ptr<const StoredIds> carried_ids{};  ///< A table has these in place of `row_ids`.
 
   std::shared_ptr<const RowKeys> keys{};
+
+  std::shared_ptr<const Division> division{};  ///< null where the source has whole rows
+  Index bytes_parsed = 0;                      ///< of the features' files, by this process
 
   // Of a log.
   bool rows_ascend = true;  ///< as in LogFacts, or the user says that labels follow that order

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "base/errors.hpp"
+#include "dataset/division.hpp"
 #include "dataset/feature_matching.hpp"
 #include "dataset/landmarks.hpp"
 #include "dataset/scaling.hpp"
@@ -84,15 +85,15 @@ std::string feature_name(const Encoding& encoding, Index column) {
                               : fmt::format("index {}", column + encoding.index_base.value_or(0));
 }
 
-EncodedData::EncodedData(Dataset data, InputSpec model, bool labelled)
-    : data_(std::move(data)), model_(std::move(model)) {
+EncodedData::EncodedData(const Dataset& data, InputSpec model, bool labelled, bool keeps_shares)
+    : data_(keeps_shares ? data : undivided(data)), model_(std::move(model)) {
   const DatasetInfo& given = info();
   const ColumnMap map = feature_map(given, model_.schema);
   if (labelled) given.required_labels();
   const bool are_alike = labelled && given.labels_are_features;
   // A source on disk calls it for as long as the source lives.
-  const auto encode = [=, data = data_, spec = model_](Index number, Chunk chunk) {
-    const DatasetInfo& whole = data.contents();
+  const auto encode = [=, kept = data_, spec = model_](Index number, Chunk chunk) {
+    const DatasetInfo& whole = kept.contents();
     if (chunk.features && map) {
       chunk.features = with_moved_columns(whole.file, *chunk.features, spec.schema.features, map,
                                           &chunk.dropped_features);
@@ -118,7 +119,8 @@ EncodedData::EncodedData(Dataset data, InputSpec model, bool labelled)
       chunk.groups = std::make_shared<Array<std::uint64_t>>(whole.groups()->read(place));
     // Labels that were the features stay so, which is what makes a fit split histories.
     if (are_alike && are_equal(*chunk.targets, *chunk.features)) chunk.targets = chunk.features;
-    if (chunk.features && spec.normalize_rows)
+    if (!spec.normalize_rows) chunk.row_scales = nullptr;
+    if (chunk.features && spec.normalize_rows && !whole.division)
       chunk.row_scales = row_values(unit_scales(*chunk.features));
     chunk.order = std::make_shared<Array<std::int32_t>>(all_rows(place.size()));
     return chunk;

@@ -10,8 +10,9 @@ std::string feature_name(const Encoding& encoding, Index column);
 /// A data set's rows as one model takes them: with its features, its targets and any scales.
 class EncodedData {
  public:
-  /// Throws an InputError where the rows or their labels do not suit the model.
-  EncodedData(Dataset data, InputSpec model, bool labelled);
+  /// Throws an InputError where the rows or their labels do not suit the model. Divided data
+  /// stays so only if it `keeps_shares`.
+  EncodedData(const Dataset& data, InputSpec model, bool labelled, bool keeps_shares = false);
 
   const Source& rows() const { return rows_; }
   const DatasetInfo& info() const { return data_.contents(); }

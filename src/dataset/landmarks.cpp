@@ -1,10 +1,14 @@
 #include "dataset/landmarks.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 #include <set>
 
+#include "base/bytes.hpp"
 #include "base/errors.hpp"
+#include "dataset/division.hpp"
 #include "dataset/feature_matching.hpp"
 #include "encoding/id_list.hpp"
 
@@ -45,6 +49,7 @@ Index visit_sample(const DatasetInfo& data, const ColumnMap& map,
   std::shared_ptr<const SparseMatrix> matrix;
   Range held;
   std::vector<Index> features;
+  std::vector<Index> all;
   for (const Index row : sample) {
     if (row >= held.end) {
       const auto chunk = std::ranges::partition_point(
@@ -56,8 +61,16 @@ Index visit_sample(const DatasetInfo& data, const ColumnMap& map,
     for (const std::int32_t column : matrix->columns_of(row - held.begin))
       features.push_back(map ? map(column) : column);
     std::ranges::sort(features);
-    std::for_each(features.begin(), std::unique(features.begin(), features.end()), visit);
+    std::ranges::unique_copy(features, std::back_inserter(all));
   }
+  if (ProcessGroup* sharers = sharers_of(data)) {
+    const std::string joined =
+        fmt::to_string(fmt::join(sharers->all_gather_texts(bytes_in(all)), ""));
+    all.resize(joined.size() / sizeof(Index));
+    std::ranges::copy(std::as_bytes(std::span(joined)),
+                      std::as_writable_bytes(std::span(all)).begin());
+  }
+  std::ranges::for_each(all, visit);
   return std::ssize(sample);
 }
 

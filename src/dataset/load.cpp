@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "base/errors.hpp"
+#include "dataset/division.hpp"
 #include "dataset/label_matching.hpp"
 #include "dataset/label_names.hpp"
 #include "dataset/log_values.hpp"
+#include "dataset/part_relay.hpp"
 #include "dataset/reading_choice.hpp"
 #include "dataset/spill_source.hpp"
 #include "dataset/stored_parts.hpp"
@@ -162,6 +164,12 @@ void gather_in_memory(DatasetInfo& data, FileContents& file, const DataFiles& fi
     weights = as_weights(*file.weights);
   }
   hold_in_memory(data, std::move(features), std::move(labels), std::move(weights));
+  if (auto scales = parts != nullptr ? parts->features().unit_scales({0, data.rows}) : nullptr) {
+    Chunk share = data.source->read(0, Need::kAll);
+    share.row_scales = std::move(scales);
+    data.source = memory_source(std::move(share));
+    data.nonzeros = parts->nonzeros();
+  }
 }
 
 void leave_on_disk(DatasetInfo& data, const std::shared_ptr<const StoredParts>& parts,
@@ -183,8 +191,10 @@ void leave_on_disk(DatasetInfo& data, const std::shared_ptr<const StoredParts>& 
   }
   const auto read = [=, name = data.file](Range rows, Need need) {
     Chunk chunk;
-    if (need == Need::kAll || features_are_labels)
+    if (need == Need::kAll || features_are_labels) {
       chunk.features = std::make_shared<SparseMatrix>(parts->features().read(rows));
+      chunk.row_scales = parts->features().unit_scales(rows);
+    }
     if (origin != LabelOrigin::kNone) {
       chunk.labels = std::make_shared<Labels>(
           features_are_labels ? without_lone_column(as_labels(name, chunk.features, rows.begin))
@@ -220,10 +230,11 @@ parsing::TableParts parts_of_table(const PartFiles& data) {
           }};
 }
 
-}  // namespace
-
-Dataset load_files(const DataFiles& files, DataOptions options,
-                   std::optional<parsing::TableParts> in_memory) {
+/// With a `relay`, the source may have only a rank's share. It returns null if that turns out not
+/// to suit the data.
+std::shared_ptr<DatasetInfo> read_files(const DataFiles& files, DataOptions options,
+                                        std::optional<parsing::TableParts> in_memory,
+                                        PartRelay* relay) {
   ReadOptions read = read_options_for(files, options);
   std::optional<DataFormat> format =
       in_memory ? DataFormat::kTable : format_of(files.data, options);
@@ -246,7 +257,7 @@ Dataset load_files(const DataFiles& files, DataOptions options,
     } else if (in_memory) {
       in_memory->open(part, {}, [&](parsing::TableSource& log) { last = read_log(log, how); });
     } else {
-      last = read_features(files.data.files[part], how);
+      last = relay != nullptr ? relay->read(part, how) : read_features(files.data.files[part], how);
     }
     keys->take_from(last);
     return last;
@@ -287,6 +298,7 @@ Dataset load_files(const DataFiles& files, DataOptions options,
       ? leave_on_disk(*info, parts, origin, options)
       : gather_in_memory(*info, file, files, parts.get(), origin, options);
   scan_labels(*info, options.task, files.weights.name.empty() ? info->file : files.weights.name);
+  if (relay != nullptr && relay->divides() && !suits_division(*info)) return nullptr;
   if (origin == LabelOrigin::kBeside && !table) check_for_swap(*info, file.is_dense);
   if (info->labels && !options.skips_target) {
     add_remarks(*info, {}, doubts_about_names(*info->labels));
@@ -295,14 +307,54 @@ Dataset load_files(const DataFiles& files, DataOptions options,
   if (!options.columns.half_life.empty() && options.columns.half_life != "none" && !info->events)
     refuse_file(info->file, "--half-life is for a log, and this is none. Give --user and --item.");
   prefer_multilabel(*info, options);
-  return Dataset(info);
+  if (relay != nullptr) info->bytes_parsed = relay->bytes_parsed();
+  for (const std::filesystem::path& part : files.data.files) {
+    std::error_code irregular;
+    const auto size = static_cast<Index>(std::filesystem::file_size(part, irregular));
+    if (!irregular && (relay == nullptr || table)) info->bytes_parsed += size;
+  }
+  return info;
+}
+
+Dataset load_on_ranks(const DataFiles& files, const DataOptions& options) {
+  ProcessGroup& group = options.ranks->group();
+  const auto read_alone = [=] { return Dataset(read_files(files, options, {}, nullptr)); };
+  if (!have_same_files(group, files, options)) return read_alone();
+  std::shared_ptr<DatasetInfo> data;
+  bool is_share = false;
+  // A matrix's columns are hashed after they are relayed, and so change owners. LIBSVM's are not.
+  const bool is_hashed_later =
+      features_to_hash_into(options) > 0 && format_of(files.data, options) != DataFormat::kLibsvm;
+  for (bool divides = may_divide(options) && !is_hashed_later && !files.labels_are_data(); !data;
+       divides = false) {
+    PartRelay relay(group, files.data.files, options, divides);
+    data = read_files(files, options, {}, files.data.files.size() > 1 ? &relay : nullptr);
+    is_share = relay.divides();
+  }
+  const bool keeps_whole =
+      !is_share && !(may_divide(options) && suits_division(*data) &&
+                     pays_to_divide(options, data->rows, data->columns, data->nonzeros));
+  if (!in_any_process(&group, keeps_whole)) divide(*data, options, is_share, read_alone);
+  return Dataset(data);
+}
+
+}  // namespace
+
+Dataset load_files(const DataFiles& files, const DataOptions& options,
+                   std::optional<parsing::TableParts> in_memory) {
+  return Dataset(read_files(files, options, std::move(in_memory), nullptr));
 }
 
 Dataset load_dataset(const std::filesystem::path& data, const std::filesystem::path& labels,
                      const DataOptions& options) {
   if (data.empty()) refuse("the name of the data is empty. Give a file.");
-  return load_files({PartFiles(data), PartFiles(labels), PartFiles(options.sample_weights)},
-                    options);
+  const auto files = [&] {
+    return DataFiles{PartFiles(data), PartFiles(labels), PartFiles(options.sample_weights)};
+  };
+  if (!options.ranks || options.ranks->size() == 1) return load_files(files(), options);
+  Dataset loaded(nullptr);
+  options.ranks->together([&] { loaded = load_on_ranks(files(), options); });
+  return loaded;
 }
 
 }  // namespace sparsetrain

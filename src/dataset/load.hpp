@@ -6,8 +6,8 @@
 
 namespace sparsetrain {
 
-/// What load_dataset() does. With `table`, that stands in for the data's files.
-Dataset load_files(const DataFiles& files, DataOptions options,
+/// What load_dataset() does in one process. With `table`, that stands in for the data's files.
+Dataset load_files(const DataFiles& files, const DataOptions& options,
                    std::optional<parsing::TableParts> table = {});
 
 }  // namespace sparsetrain

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/checksum.hpp"
+#include "dataset/division.hpp"
 #include "encoding/id_list.hpp"
 #include "kernels/math/random_keys.hpp"
 
@@ -23,15 +24,19 @@ Sketch sketch_of(const EncodedData& rows) {
   const IdList* ids = rows.info().row_ids.get();
   Index place = 0;
   rows.rows()->for_each_chunk(Need::kAll, [&](const Chunk& chunk) {
+    if (!rows.targets_are_features()) {
+      const auto hashes = row_totals(*chunk.features, sharers_of(rows.info()), [](auto columns) {
+        std::uint64_t sum = 0;
+        for (const std::int32_t column : columns) sum += subkey(0, column);
+        return sum;
+      });
+      for (const std::int32_t row : *chunk.order) add(subkey(hashes[row], 0));
+      return;
+    }
     for (const std::int32_t row : *chunk.order) {
-      const std::span columns = chunk.features->columns_of(row);
-      if (rows.targets_are_features()) {
-        const std::uint64_t user =
-            ids ? hash_of(std::as_bytes(std::span((*ids)[place]))) : subkey(0, place);
-        for (const std::int32_t item : columns) add(subkey(user, item));
-      } else {
-        add(hash_of(std::as_bytes(columns)));
-      }
+      const std::uint64_t user =
+          ids ? hash_of(std::as_bytes(std::span((*ids)[place]))) : subkey(0, place);
+      for (const std::int32_t item : chunk.features->columns_of(row)) add(subkey(user, item));
       ++place;
     }
   });

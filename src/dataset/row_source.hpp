@@ -41,7 +41,7 @@ struct Chunk {
 
   // Set by encoding.
   std::shared_ptr<const SparseMatrix> targets{};
-  std::shared_ptr<const RowValues> row_scales{};
+  std::shared_ptr<const RowValues> row_scales{};         ///< Divided data has them from the start.
   std::shared_ptr<const Array<std::int32_t>> order{};    ///< the rows in use, ascending
   std::shared_ptr<const Array<std::uint64_t>> groups{};  ///< of all rows, where they have any
   Dropped dropped_features{};

@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include "dataset/division.hpp"
+
 namespace sparsetrain {
 namespace {
 
@@ -38,12 +40,15 @@ double size_of(const ColumnSums::Column& column) {
 
 }  // namespace
 
-ColumnSums::ColumnSums(const RowSource& source, Index width) : rows(source.rows()), columns(width) {
+ColumnSums::ColumnSums(const RowSource& source, Index width, ProcessGroup* sharers)
+    : rows(source.rows()), columns(width) {
   source.for_each_chunk(Need::kAll, [&](const Chunk& chunk) {
     const SparseMatrix& values = *chunk.features;
     const Index last = values.nonzeros() - 1;
+    const auto lengths =
+        row_totals(values, sharers, [](auto own) { return static_cast<std::int32_t>(own.size()); });
     for (const std::int32_t row : *chunk.order) {
-      const auto length = static_cast<double>(values.row(row).size());
+      const auto length = static_cast<double>(lengths[row]);
       squared_lengths += length * length;
       const double scale = chunk.row_scales ? chunk.row_scales->values[row] : 1;
       for (Index k = values.offsets[row]; k < values.offsets[row + 1]; ++k) {
@@ -56,7 +61,15 @@ ColumnSums::ColumnSums(const RowSource& source, Index width) : rows(source.rows(
       }
     }
   });
-  std::ranges::sort(seen);
+  if (sharers != nullptr) {
+    sharers->all_reduce<Column>(columns);
+    seen.clear();
+    for (std::int32_t column = 0; column < width; ++column) {
+      if (columns[column].count > 0) seen.push_back(column);
+    }
+  } else {
+    std::ranges::sort(seen);
+  }
 }
 
 Units choose_feature_units(const ColumnSums& features, Units known, Index first_new) {

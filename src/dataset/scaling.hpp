@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "dataset/row_source.hpp"
+#include "distributed/process_group.hpp"
 #include "encoding/units.hpp"
 
 // Brings columns that are far from unit scale near it. Nothing is subtracted, so zeros stay zeros.
@@ -16,9 +17,14 @@ struct ColumnSums {
     Index count = 0;
     double squares = 0;
     Index exponents = 0;  ///< binary
+
+    void operator+=(const Column& other) {
+      *this = {count + other.count, squares + other.squares, exponents + other.exponents};
+    }
   };
 
-  ColumnSums(const RowSource& source, Index width);
+  /// All `sharers`, if there are any, make it together.
+  ColumnSums(const RowSource& source, Index width, ProcessGroup* sharers);
 
   Index rows;
   Array<Column> columns;

@@ -43,6 +43,11 @@ void hash_columns(std::string_view name, FileContents& file, Index features) {
   move_columns(name, file.matrix, features, by_hash(file.column_ids.get(), features));
 }
 
+std::optional<int> guessed_base_of(const FileContents& piece, bool base_is_given) {
+  const bool shows = piece.nonzeros() > 0 || piece.matrix.columns > 1 || piece.index_base == 1;
+  return shows && !base_is_given && !piece.states_base ? piece.index_base : std::nullopt;
+}
+
 StoredFeatures::StoredFeatures(const std::string& name, const ReadOptions& options,
                                Index hash_features, bool keeps_checksum)
     : name_(name),
@@ -50,7 +55,11 @@ StoredFeatures::StoredFeatures(const std::string& name, const ReadOptions& optio
       hash_features_(hash_features),
       keeps_checksum_(keeps_checksum),
       matrix_(name),
-      passed_(name) {}
+      whole_offsets_(name),
+      unit_scales_(name),
+      passed_(name) {
+  whole_offsets_.append(std::array<Index, 1>{0});
+}
 
 void StoredFeatures::add(const std::string& part, FileContents& piece) {
   SparseMatrix& matrix = piece.matrix;
@@ -65,12 +74,9 @@ void StoredFeatures::add(const std::string& part, FileContents& piece) {
   form_.states_width = form_.states_width && piece.states_width;
   form_.states_base = form_.states_base || piece.states_base;
 
-  std::optional<int> guessed_base;
-  if (piece.index_base && (base_is_given_ || piece.states_base)) {
+  const std::optional<int> guessed_base = guessed_base_of(piece, base_is_given_);
+  if (piece.index_base && (base_is_given_ || piece.states_base))
     take_stated_base(part, *piece.index_base);
-  } else if (matrix.nonzeros() > 0 || matrix.columns > 1 || piece.index_base == 1) {
-    guessed_base = piece.index_base;
-  }
   if (piece.row_ids) {
     const auto rows_before = static_cast<std::int32_t>(row_ids_.rows());
     row_ids_.add(*piece.row_ids);
@@ -88,10 +94,28 @@ void StoredFeatures::add(const std::string& part, FileContents& piece) {
     checksum_.add(std::array{guessed_base.value_or(-1)});
   }
   matrix_.append(matrix);
+  const Index before = std::exchange(nonzeros_, nonzeros_ + piece.nonzeros());
+  if (piece.whole_offsets.empty()) return;
+  for (Index& offset : piece.whole_offsets) offset += before;
+  whole_offsets_.append(std::span(piece.whole_offsets).subspan(1, matrix.rows));
+  unit_scales_.append(piece.unit_scales);
+}
+
+Array<Index> StoredFeatures::offsets(Range rows) const {
+  return unit_scales_.size() == 0 ? matrix_.offsets(rows)
+                                  : whole_offsets_.read({rows.begin, rows.end + 1});
+}
+
+std::shared_ptr<const RowValues> StoredFeatures::unit_scales(Range rows) const {
+  return unit_scales_.size() == 0 ? nullptr : row_values(unit_scales_.read(rows));
 }
 
 void StoredFeatures::spill() {
   matrix_.spill();
+  if (unit_scales_.size() > 0) {
+    whole_offsets_.spill();
+    unit_scales_.spill();
+  }
   is_spilled_ = true;
 }
 
@@ -120,7 +144,8 @@ void StoredFeatures::finish() {
   const auto some_guess = [&](int base) {
     return std::ranges::any_of(pieces_, [&](auto& one) { return one.guessed_base == base; });
   };
-  if (form_.index_base && stating_part_.empty()) form_.index_base = some_guess(1) && !some_guess(0);
+  if (form_.index_base && stating_part_.empty())
+    form_.index_base = common_base(some_guess(0), some_guess(1));
   Index& columns = form_.matrix.columns;
   for (const Piece& piece : pieces_) {
     if (shift_of(piece) < 0) {

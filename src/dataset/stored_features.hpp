@@ -5,6 +5,7 @@
 
 #include "base/checksum.hpp"
 #include "dataset/joined_ids.hpp"
+#include "dataset/row_source.hpp"
 #include "dataset/stated_width.hpp"
 #include "dataset/stored_matrix.hpp"
 #include "io/file_contents.hpp"
@@ -13,6 +14,12 @@ namespace sparsetrain {
 
 /// For --hash-features, unless `features` is 0 or that has been done.
 void hash_columns(std::string_view name, FileContents& file, Index features);
+
+/// The index base that LIBSVM text suggests, unless it is given or stated, or no index shows it.
+std::optional<int> guessed_base_of(const FileContents& piece, bool base_is_given);
+
+/// That of all parts, from whether any suggests 0, and 1.
+inline int common_base(bool any_0, bool any_1) { return any_1 && !any_0 ? 1 : 0; }
 
 /// The features of several parts, which it gives back as one file would have held them: with one
 /// index base, the columns of the widest, and the ids of all.
@@ -32,6 +39,16 @@ class StoredFeatures {
 
   const FileContents& form() const { return form_; }
   const StoredMatrix& matrix() const { return matrix_; }
+
+  // These count whole rows, even where the matrix has a rank's share. So all ranks cut the chunks
+  // that one process would.
+  Index nonzeros() const { return nonzeros_; }
+  Index bytes() const { return matrix_bytes(matrix_.rows(), nonzeros_); }
+  Array<Index> offsets(Range rows) const;
+
+  /// Of the whole rows, where the matrix has a share. Otherwise null.
+  std::shared_ptr<const RowValues> unit_scales(Range rows) const;
+
   const std::vector<Piece>& pieces() const { return pieces_; }
   bool has_ids() const { return row_ids_.rows() > 0; }
 
@@ -64,6 +81,9 @@ class StoredFeatures {
   bool is_spilled_ = false;
   StatedWidth stated_width_;
   StoredMatrix matrix_;
+  Index nonzeros_ = 0;
+  SpillBuffer<Index> whole_offsets_;
+  SpillBuffer<float> unit_scales_;
   StoredMatrix passed_;  ///< as in FileContents
   std::vector<Piece> pieces_;
   FileContents form_;         ///< All but the matrix, of which it has the number of columns.

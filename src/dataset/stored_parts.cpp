@@ -104,8 +104,8 @@ void StoredParts::describe(std::vector<std::string>& notes,
 }
 
 Index StoredParts::bytes() const {
-  return kTrainingBytesARow * rows() + features_.matrix().bytes() +
-         (labels_ ? labels_->bytes() : 0) + (weights_ ? weights_->bytes() : 0);
+  return kTrainingBytesARow * rows() + features_.bytes() + (labels_ ? labels_->bytes() : 0) +
+         (weights_ ? weights_->bytes() : 0);
 }
 
 Index StoredParts::piece_bytes() const {
@@ -126,7 +126,7 @@ void StoredParts::read_data(const DataFiles& files, const PartReader& read_part,
       if ((piece.index_base || piece.labels) && keeps_labels && !labels_) labels_.emplace(name_);
       if (piece.weights && files.weights.files.empty())
         (weights_ ? *weights_ : weights_.emplace(name_)).add(part, std::move(*piece.weights));
-      spill_if_full(part, bytes_held_by(piece.matrix));
+      spill_if_full(part, matrix_bytes(piece.matrix.rows, piece.nonzeros()));
       features_.add(part, piece);
       is_dense_ = piece.is_dense;
       if (piece.cut_line > 0 && cut_parts++ == 0) {
@@ -191,7 +191,8 @@ void StoredParts::require_room_for_all(const PartFiles& data, Index parts_read) 
     (i < parts_read ? read : unread) += static_cast<double>(size_of_part(data.files[i]));
   }
   if (read < 1e6) return;
-  require_memory(static_cast<double>(bytes()) * unread / read,
+  const Index held = bytes() - features_.bytes() + features_.matrix().bytes();
+  require_memory(static_cast<double>(held) * unread / read,
                  name_ + ": the rest of its parts, to judge by the first,",
                  "Stream them with --memory-limit.");
 }
@@ -234,7 +235,7 @@ std::vector<RowSource::ChunkInfo> StoredParts::cut_chunks(bool features_are_labe
   const Index copies = features_are_labels ? 2 : 1;
   const Index bytes_a_row = (bytes() - 8 * nonzeros()) / rows();
   for (const StoredFeatures::Piece& whole : features_.pieces()) {
-    const Array<Index> offsets = features_.matrix().offsets(whole.rows);
+    const Array<Index> offsets = features_.offsets(whole.rows);
     for (Index first = 0, end = 1; end <= whole.rows.size(); ++end) {
       const Index entries = copies * (offsets[end] - offsets[first]);
       if (8 * entries + bytes_a_row * (end - first) < most_bytes && end < whole.rows.size())

@@ -32,7 +32,7 @@ class StoredParts {
   bool is_streamed() const { return is_streamed_; }
   Index memory_limit() const { return limit_; }
   Index rows() const { return features_.matrix().rows(); }
-  Index nonzeros() const { return features_.matrix().nonzeros(); }
+  Index nonzeros() const { return features_.nonzeros(); }
 
   const StoredFeatures& features() const { return features_; }
   FileContents take_features() { return features_.take(); }

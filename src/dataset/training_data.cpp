@@ -127,6 +127,7 @@ TrainingData::TrainingData(EncodedData given, const FitOptions& options, const S
     if (rows_.validation && options.weigh_validation)
       rows_.validation = weigh_classes(*rows_.validation, weights);
   }
+  rows_.data = &given_.info();
   rows_.are_own_labels = given_.targets_are_features();
   rows_.grouping = (given_for_validation_ ? *given_for_validation_ : given_).info().grouping();
   const Index batch_size = std::min(options.batch_size, rows_.training->rows());

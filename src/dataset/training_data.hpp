@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "dataset/division.hpp"
 #include "dataset/encoded_data.hpp"
 #include "sparsetrain/fit.hpp"
 
@@ -21,6 +22,9 @@ struct FitRows {
   bool holds_out_history = false;  ///< Validation asks for items that it does not show.
   bool are_own_labels = false;
   Grouping grouping = Grouping::kNone;  ///< of the rows to validate on
+  const DatasetInfo* data = nullptr;    ///< that the training rows are from
+
+  ProcessGroup* sharers() const { return data != nullptr ? sharers_of(*data) : nullptr; }
 };
 
 /// Whether a fit has rows to validate on.

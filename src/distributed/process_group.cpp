@@ -1,6 +1,7 @@
 #include "distributed/process_group.hpp"
 
 #include <algorithm>
+#include <array>
 #include <new>
 
 #include "backend/collective.hpp"
@@ -49,6 +50,27 @@ std::vector<std::string> ProcessGroup::all_gather_texts(std::string_view own) {
                               std::as_writable_bytes(std::span(texts[peer]))};
   });
   return texts;
+}
+
+std::string ProcessGroup::scatter_texts(int sender, std::vector<std::string> texts) {
+  Index longest = 0;
+  std::vector<std::array<Index, 2>> lengths(size());
+  for (const std::string& text : texts) longest = std::max(longest, std::ssize(text));
+  for (Index peer = 0; peer < std::ssize(texts); ++peer)
+    lengths[peer] = {std::ssize(texts[peer]), longest};
+  const auto send = [&](Index most, const auto& bytes_for) {
+    all_to_all(most, [&](int peer) {
+      if (rank() == sender) return Transport::Message{.sent = std::as_bytes(bytes_for(peer))};
+      return Transport::Message{.received = peer == sender
+                                                ? std::as_writable_bytes(bytes_for(rank()))
+                                                : std::span<std::byte>()};
+    });
+  };
+  send(0, [&](int peer) { return std::span(lengths[peer]); });
+  texts.resize(size());
+  texts[rank()].resize(lengths[rank()][0]);
+  send(lengths[rank()][1], [&](int peer) { return std::span(texts[peer]); });
+  return std::move(texts[rank()]);
 }
 
 // Every rank comes here straight from the round that any withdrew from.

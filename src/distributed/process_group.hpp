@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -103,6 +104,9 @@ class ProcessGroup {
   }
   std::vector<std::string> all_gather_texts(std::string_view own);
 
+  /// Returns this rank's among the texts that `sender` passes, one for each rank.
+  std::string scatter_texts(int sender, std::vector<std::string> texts);
+
  private:
   template <class T>
   static std::span<T> cut(std::span<T> values, Index length, Index index) {
@@ -132,6 +136,17 @@ class ProcessGroup {
 /// A process with no group is its own first rank.
 inline bool is_first_rank(const ProcessGroup* group) {
   return group == nullptr || group->rank() == 0;
+}
+
+/// With no process group, the values are their own sums.
+template <class T>
+void all_reduce(ProcessGroup* group, std::span<T> values) {
+  if (group != nullptr) group->all_reduce(values);
+}
+
+/// Whether any process passes true.
+inline bool in_any_process(ProcessGroup* group, bool here) {
+  return group == nullptr ? here : std::ranges::max(group->all_gather_values(int{here})) != 0;
 }
 
 /// With no process group, it just does the work.

@@ -167,10 +167,6 @@ Ownership DataParallelEngine::share() const {
   return group_ == nullptr ? Ownership{} : replicas_.front()->memory().view().table().ownership;
 }
 
-bool DataParallelEngine::in_any_process(bool here) const {
-  return group_ == nullptr ? here : std::ranges::max(group_->all_gather_values(int{here})) != 0;
-}
-
 OptimizerState DataParallelEngine::read_optimizer_state() const {
   require_sound();
   return replicas_.front()->memory().read_optimizer_state();
@@ -212,7 +208,9 @@ Batches DataParallelEngine::scoring_batches(const Examples& examples,
   constexpr Index kFloatsANonzero = 8;  // in the buffers that prepare a batch
   const int replicas = devices_.front().collective->size();
   const SparseMatrix& features = *examples.features;
-  const Index mean_length = features.nonzeros() / std::max<Index>(features.rows, 1);
+  Index mean_length = features.nonzeros() / std::max<Index>(features.rows, 1);
+  // Ranks that divide the features must still cut the same batches.
+  if (group_ != nullptr) mean_length = std::ranges::max(group_->all_gather_values(mean_length));
   const Index row_floats = network_.units() + kFloatsANonzero * mean_length;
   const Index shard_rows = std::clamp<Index>(scoring_limits_.floats / row_floats, kFewestScoredRows,
                                              scoring_limits_.rows);

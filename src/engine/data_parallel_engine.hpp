@@ -92,12 +92,12 @@ class DataParallelEngine final : public WeightSource {
   bool is_sound() const { return !failed_; }
 
   /// Whether any of the job's processes passes true. All call it at the same point between passes.
-  bool in_any_process(bool here) const;
+  bool in_any_process(bool here) const { return sparsetrain::in_any_process(group_, here); }
 
   /// Leaves the same bits in all of them.
   template <class T>
   void all_reduce(std::span<T> values) const {
-    if (group_ != nullptr) group_->all_reduce(values);
+    sparsetrain::all_reduce(group_, values);
   }
 
   /// Sets aside a copy of the present weights or of others, in place of any earlier one.

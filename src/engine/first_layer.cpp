@@ -7,8 +7,10 @@
 
 namespace sparsetrain {
 
+namespace {
+
 // The rows are evenly spaced, since a file may be sorted.
-double touched_share(const Batches& batches) {
+double touched_share(const Batches& batches, ProcessGroup* sharers) {
   const SparseMatrix& features = *batches.examples.features;
   std::vector<bool> touched(features.columns);
   Index count = 0;
@@ -20,11 +22,15 @@ double touched_share(const Batches& batches) {
       touched[features.indices[k]] = true;
     }
   }
+  all_reduce(sharers, std::span(&count, 1));
   return static_cast<double>(count) / static_cast<double>(features.columns);
 }
 
-FirstLayerChoice choose_first_layer(const TrainConfig& training, const Batches& batches) {
-  const double share = touched_share(batches);
+}  // namespace
+
+FirstLayerChoice choose_first_layer(const TrainConfig& training, const Batches& batches,
+                                    ProcessGroup* sharers) {
+  const double share = touched_share(batches, sharers);
   FirstLayerChoice choice{training.optimizer.first_layer, "as asked"};
   if (choice.path == FirstLayer::kAuto) {
     // A touched row costs somewhat more than a dense update of it does.
@@ -43,7 +49,9 @@ FirstLayerChoice choose_first_layer(const TrainConfig& training, const Batches& 
   const auto features = static_cast<double>(batches.examples.features->columns);
   const auto rows = static_cast<double>(batches.batch_size);
   choice.sharding_pays =
-      choice.path == FirstLayer::kDense ? features >= rows : share * features >= 4 * rows;
+      sharers != nullptr ||
+      (choice.path == FirstLayer::kDense ? features >= rows : share * features >= 4 * rows);
+  choice.touched_share = share;
   return choice;
 }
 

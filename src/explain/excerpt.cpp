@@ -1,6 +1,8 @@
 #include "explain/excerpt.hpp"
 
 #include <algorithm>
+
+#include "dataset/division.hpp"
 #include "kernels/math/random_keys.hpp"
 #include "sparse/row_order.hpp"
 
@@ -55,6 +57,22 @@ void Excerpt::read(const Tensor& tensor, Index first_row, std::span<float> value
     weights_.read(whole_table_, origins_[first_row + row],
                   values.subspan(row * tensor.width, tensor.width));
   }
+}
+
+Source whole_sample(const RowSource& source, ProcessGroup* sharers) {
+  Window buffer;
+  const Rows rows = gather_rows(source, sample_places(source.rows()), buffer);
+  const Examples& examples = rows.examples;
+  const auto values_of = [](std::span<const float> values) {
+    return values.empty() ? nullptr : row_values(Array<float>(values));
+  };
+  return memory_source(
+      {.features = shared(sharers != nullptr ? joined_shares(*sharers, *examples.features)
+                                             : copy_of(*examples.features)),
+       .weights = values_of(examples.weights),
+       .targets = shared(copy_of(*examples.targets)),
+       .row_scales = values_of(examples.row_scales),
+       .order = std::make_shared<Array<std::int32_t>>(rows.order)});
 }
 
 // One from each of equal stretches. Even steps could fall in with a period of the file.

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "dataset/row_source.hpp"
+#include "distributed/process_group.hpp"
 #include "model/weights.hpp"
 
 namespace sparsetrain {
@@ -34,6 +35,9 @@ class Excerpt final : public WeightSource {
   SparseMatrix features_;
   std::vector<std::int32_t> origins_;
 };
+
+/// The rows at sample_places(), in memory. Any `sharers` all call it, and each gets whole rows.
+Source whole_sample(const RowSource& source, ProcessGroup* sharers);
 
 /// Up to `most` random places among `rows`, ascending.
 std::vector<Index> sample_places(Index rows, Index most = 10'000, std::uint64_t seed = 0);

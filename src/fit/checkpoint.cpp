@@ -86,12 +86,10 @@ std::string stored_metadata(const TensorFile& file, const char* key) {
 }
 
 /// Version 1 has it among the metadata. As the last tensor, it needs no rewriting of the header.
-std::string stored_tensors_checksum(const TensorFile& file) {
-  if (!file.header().tensors.contains(kTensorsChecksum)) {
-    return stored_metadata(file, kTensorsChecksum);
-  }
+std::string stored_checksum(const TensorFile& file, const std::string& name) {
+  if (!file.header().tensors.contains(name)) return stored_metadata(file, name.c_str());
   std::string text = Checksum().text();
-  file.read(kTensorsChecksum, 0, std::as_writable_bytes(std::span(text)));
+  file.read(name, 0, std::as_writable_bytes(std::span(text)));
   return text;
 }
 
@@ -195,11 +193,17 @@ FitRecord read_header(const TensorFile& file, StepCounters& counters, Checksum& 
   return record;
 }
 
+std::vector<TensorGroup> tensors_of(const FitRecord& record) {
+  std::vector<TensorGroup> groups{{"", record.training.state_tensors(record.network)}};
+  if (record.position.is_past_best()) groups.push_back({kBestPrefix, record.network.tensors()});
+  return groups;
+}
+
 }  // namespace
 
-void write_checkpoint(const ByteWriter& write, const FitRecord& record,
-                      const OptimizerState& optimizer, const WeightSource& state,
-                      const WeightSource* best) {
+CheckpointWriter::CheckpointWriter(const FitRecord& record, const OptimizerState& optimizer,
+                                   const WeightSource& state, const WeightSource* best, int shares)
+    : record_(record), optimizer_(optimizer), state_(state), best_(best), shares_(shares) {
   const ScoreTables scores(record.position);
   nlohmann::json description = description_of(record.network);
   description["format_version"] = kCheckpointVersion;
@@ -218,26 +222,58 @@ void write_checkpoint(const ByteWriter& write, const FitRecord& record,
   const Index records = std::ssize(optimizer.history);
   header.append(kHistoryTensor, "U8", {records, bytes_of<StepRecord>(1)},
                 bytes_of<StepRecord>(records));
-  const std::vector<Tensor> tensors = record.training.state_tensors(record.network);
-  lay_out(header, tensors);
-  if (record.position.is_past_best()) lay_out(header, record.network.tensors(), kBestPrefix);
-  const IdTensors ids(record.network);
-  ids.lay_out(header);
-  Checksum checksum;
-  const Index checksum_bytes = std::ssize(checksum.text());
+  const Index checksum_bytes = std::ssize(Checksum().text());
+  for (const auto& [prefix, tensors] : common_tensors()) lay_out(header, tensors, prefix);
+  IdTensors(record.network).lay_out(header);
   header.append(kTensorsChecksum, "U8", {checksum_bytes}, checksum_bytes);
+  share_starts_ = {header.data_bytes};
+  for (int rank = 0; shares > 1 && rank < shares; ++rank) {
+    for (const auto& [prefix, tensors] :
+         as_share(select_tensors(tensors_of(record), true), {rank, shares}))
+      lay_out(header, tensors, prefix);
+    header.append(share_checksum_name(rank), "U8", {checksum_bytes}, checksum_bytes);
+    share_starts_.push_back(header.data_bytes);
+  }
+  header_ = header.bytes();
+}
 
-  write(header.bytes());
+std::vector<TensorGroup> CheckpointWriter::common_tensors() const {
+  return shares_ == 1 ? tensors_of(record_) : select_tensors(tensors_of(record_), false);
+}
+
+Range CheckpointWriter::place_of_share(int rank) const {
+  return {std::ssize(header_) + share_starts_[rank], std::ssize(header_) + share_starts_[rank + 1]};
+}
+
+void CheckpointWriter::write_groups(const std::vector<TensorGroup>& groups, Ownership share,
+                                    const ByteWriter& write) const {
+  for (const auto& [prefix, tensors] : groups)
+    write_tensors(write, tensors, prefix.empty() ? state_ : *best_, share);
+}
+
+void CheckpointWriter::write_common(const ByteWriter& write) const {
+  write(header_);
+  Checksum checksum;
   const ByteWriter write_and_sum = [&](std::string_view bytes) {
     checksum.add(bytes);
     write(bytes);
   };
-  scores.write_to(write_and_sum);
-  write_and_sum(bytes_in(optimizer.history));
-  write_tensors(write_and_sum, tensors, state);
-  if (record.position.is_past_best()) write_tensors(write_and_sum, record.network.tensors(), *best);
-  ids.write_to(write_and_sum);
+  ScoreTables(record_.position).write_to(write_and_sum);
+  write_and_sum(bytes_in(optimizer_.history));
+  write_groups(common_tensors(), {}, write_and_sum);
+  IdTensors(record_.network).write_to(write_and_sum);
   write(checksum.text());
+}
+
+std::string CheckpointWriter::write_share(int rank, const ByteWriter& write) const {
+  Checksum checksum;
+  write_groups(select_tensors(tensors_of(record_), true), {rank, shares_},
+               [&](std::string_view bytes) {
+                 checksum.add(bytes);
+                 write(bytes);
+               });
+  write(checksum.text());
+  return checksum.text();
 }
 
 double checkpoint_bytes(const Network& network, const TrainConfig& training, bool with_best) {
@@ -251,23 +287,39 @@ FitRecord read_fit_record(const TensorFile& file) {
   return read_header(file, counters, checksum);
 }
 
-Checkpoint::Checkpoint(const std::filesystem::path& path) : file_(path) {
+Checkpoint::Checkpoint(const std::filesystem::path& path, Ownership wanted) : file_(path) {
   Checksum checksum;
   record_ = read_header(file_, optimizer_.counters, checksum);
   read_history();
   checksum.add(optimizer_.history);
-  file_.check(record_.training.state_tensors(record_.network), checksum);
-  if (record_.position.is_past_best()) {
-    file_.check(record_.network.tensors(), checksum, kBestPrefix);
-  }
+  const int shares = count_shares(file_);
+  for (const auto& [prefix, tensors] :
+       shares == 1 ? tensors_of(record_) : select_tensors(tensors_of(record_), false))
+    file_.check(tensors, checksum, prefix);
   IdTensors(record_.network).add_to(checksum);
-  if (stored_tensors_checksum(file_) != checksum.text()) {
-    refuse_file(name(),
-                "its tensors do not match their checksum. Use another copy, or delete it to start "
-                "again.");
-  }
+  require_checksum(kTensorsChecksum, checksum);
   require_possible(file_, std::ranges::all_of(optimizer_.history, is_finite), kHistoryTensor);
-  check_last_steps();
+  if (wanted.owners != shares) wanted = {};
+  for (int rank = 0; shares > 1 && rank < shares; ++rank) {
+    if (wanted.owns(rank)) check_share({rank, shares});
+  }
+  check_last_steps(wanted);
+}
+
+void Checkpoint::check_share(Ownership ownership) const {
+  Checksum checksum;
+  require_possible(file_, ownership.owners <= record_.network.features, "shares");
+  for (const auto& [prefix, tensors] :
+       as_share(select_tensors(tensors_of(record_), true), ownership))
+    file_.check(tensors, checksum, prefix);
+  require_checksum(share_checksum_name(ownership.rank), checksum);
+}
+
+void Checkpoint::require_checksum(const std::string& stored, const Checksum& found) const {
+  if (stored_checksum(file_, stored) == found.text()) return;
+  refuse_file(
+      name(),
+      "its tensors do not match their checksum. Use another copy, or delete it to start again.");
 }
 
 void Checkpoint::read_history() {
@@ -281,7 +333,7 @@ void Checkpoint::read_history() {
 }
 
 // They are positions in the history.
-void Checkpoint::check_last_steps() const {
+void Checkpoint::check_last_steps(Ownership share) const {
   std::vector<Tensor> tensors = record_.training.state_tensors(record_.network);
   std::erase_if(tensors, [](const Tensor& tensor) { return tensor.slot != Slot::kLastSteps; });
   const std::int32_t steps = optimizer_.counters.steps_done;
@@ -289,9 +341,12 @@ void Checkpoint::check_last_steps() const {
     const auto step = std::bit_cast<std::int32_t>(bits);
     return step >= settled(steps) && step <= steps;
   };
-  for_each_block(tensors, *this, [&](const Tensor& tensor, Index, std::span<const float> values) {
-    require_possible(file_, std::ranges::all_of(values, is_done), tensor.name());
-  });
+  for_each_block(
+      tensors, *this,
+      [&](const Tensor& tensor, Index, std::span<const float> values) {
+        require_possible(file_, std::ranges::all_of(values, is_done), tensor.name());
+      },
+      share);
 }
 
 void Checkpoint::require_part_of(const Network& network, const TrainConfig& training,
@@ -321,6 +376,6 @@ void Checkpoint::require_part_of(const Network& network, const TrainConfig& trai
       "position");
 }
 
-StoredTensors Checkpoint::best_weights() const { return StoredTensors(file_, kBestPrefix); }
+CheckpointTensors Checkpoint::best_weights() const { return {file_, kBestPrefix}; }
 
 }  // namespace sparsetrain

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "engine/data_parallel_engine.hpp"
+#include "fit/checkpoint_shares.hpp"
 #include "fit/fit_position.hpp"
 #include "fit/fit_task.hpp"
 #include "model/tensor_file.hpp"
@@ -25,10 +26,36 @@ struct FitRecord {
   Settings choices{};         ///< see FitSetup::choices()
 };
 
-/// `best` is read where the position is past it. Throws NotFinite.
-void write_checkpoint(const ByteWriter& write, const FitRecord& record,
-                      const OptimizerState& optimizer, const WeightSource& state,
-                      const WeightSource* best);
+/// The bytes of a checkpoint: all of them or, where the table is in several `shares`, first those
+/// that are common and then each share's.
+class CheckpointWriter {
+ public:
+  /// `best` is read where the position is past it. All outlive the writer.
+  CheckpointWriter(const FitRecord& record, const OptimizerState& optimizer,
+                   const WeightSource& state, const WeightSource* best, int shares = 1);
+
+  int shares() const { return shares_; }
+
+  /// Where a share lies in the file. Only the first rank's header counts.
+  Range place_of_share(int rank) const;
+
+  // These throw NotFinite.
+  void write_common(const ByteWriter& write) const;
+  std::string write_share(int rank, const ByteWriter& write) const;  ///< Returns its last bytes.
+
+ private:
+  std::vector<TensorGroup> common_tensors() const;
+  void write_groups(const std::vector<TensorGroup>& groups, Ownership share,
+                    const ByteWriter& write) const;
+
+  const FitRecord& record_;
+  const OptimizerState& optimizer_;
+  const WeightSource& state_;
+  const WeightSource* best_;
+  int shares_;
+  std::string header_;
+  std::vector<Index> share_starts_;  ///< [shares + 1]
+};
 
 /// The size of its largest tensors: the weights, their moments and any best weights.
 double checkpoint_bytes(const Network& network, const TrainConfig& training, bool with_best);
@@ -36,11 +63,12 @@ double checkpoint_bytes(const Network& network, const TrainConfig& training, boo
 /// Checks and reads all but the network's tensors. Throws an InputError.
 FitRecord read_fit_record(const TensorFile& file);
 
-/// Replicas that start from it go on bit for bit. The constructor checks all of the file, and
+/// Replicas that start from it go on bit for bit. The constructor checks the file, and
 /// throws an InputError.
 class Checkpoint final : public WeightSource {
  public:
-  explicit Checkpoint(const std::filesystem::path& path);
+  /// Of a file that has it as a share, only the `wanted` rows of the table are checked.
+  explicit Checkpoint(const std::filesystem::path& path, Ownership wanted = {});
 
   const std::string& name() const { return file_.name(); }
   const FitRecord& record() const { return record_; }
@@ -50,19 +78,26 @@ class Checkpoint final : public WeightSource {
                        const FitTask& task) const;
 
   /// Only where the position is past them.
-  StoredTensors best_weights() const;
+  CheckpointTensors best_weights() const;
 
   /// Reads the slots of TrainConfig::state_tensors().
   void read(const Tensor& tensor, Index first_row, std::span<float> values) const override {
-    StoredTensors(file_).read(tensor, first_row, values);
+    state_.read(tensor, first_row, values);
+  }
+  void read_share(const Tensor& tensor, Ownership ownership, Index first_slot,
+                  std::span<float> values) const override {
+    state_.read_share(tensor, ownership, first_slot, values);
   }
   const OptimizerState* optimizer_state() const override { return &optimizer_; }
 
  private:
   void read_history();
-  void check_last_steps() const;
+  void check_share(Ownership ownership) const;
+  void check_last_steps(Ownership share) const;
+  void require_checksum(const std::string& stored, const Checksum& found) const;
 
   TensorFile file_;
+  CheckpointTensors state_{file_, ""};
   FitRecord record_;
   OptimizerState optimizer_;
 };

@@ -1,7 +1,7 @@
 #include "fit/checkpoint_file.hpp"
 
 #include "base/errors.hpp"
-#include "io/bytes/atomic_file.hpp"
+#include "fit/gathering.hpp"
 #include "io/bytes/file_lock.hpp"
 
 namespace sparsetrain {
@@ -118,15 +118,58 @@ void CheckpointFile::name() {
 
 void CheckpointFile::require_room(Index bytes) const { require_writable(path_, bytes); }
 
-void CheckpointFile::save(const std::function<void(const ByteWriter&)>& contents) const {
-  std::optional<AtomicFile> file;
+void CheckpointFile::open(std::optional<AtomicFile>& file) const {
   try {
     file.emplace(path_, options_.checkpoint_beside);
   } catch (const InputError& error) {
     throw WriteError(error.what());  // The path was sound when the fit began.
   }
-  contents([&](std::string_view bytes) { file->append(bytes); });
-  file->commit();
+}
+
+void CheckpointFile::save(const std::function<void(const ByteWriter&)>& contents) const {
+  std::optional<AtomicFile> file;
+  open(file);
+  contents([&](std::string_view bytes) { file.value().append(bytes); });
+  file.value().commit();
+}
+
+bool CheckpointFile::save_shares(const CheckpointWriter& writer) const {
+  const int rank = group_->rank();
+  std::optional<AtomicFile> file;
+  std::optional<PartWriter> part;
+  std::string ending;
+  try {
+    save_together(*group_, [&] {
+      if (rank == 0) open(file);
+    });
+    const std::string name = group_->all_gather_texts(file ? file->temporary_name() : "").front();
+    const Index first_start = writer.place_of_share(0).begin;
+    const Index offset = writer.place_of_share(rank).begin - first_start +
+                         group_->all_gather_values(first_start).front();
+    save_together(*group_, [&] {
+      if (rank > 0) part.emplace(path_, name, offset);
+    });
+    save_together(*group_, [&] {
+      const ByteWriter write = [&](std::string_view bytes) {
+        file ? file->append(bytes) : part.value().append(bytes);
+      };
+      if (file) writer.write_common(write);
+      ending = writer.write_share(rank, write);
+      if (part) part->finish();
+    });
+    const std::vector<std::string> endings = group_->all_gather_texts(ending);
+    save_together(*group_, [&] {
+      if (!file) return;
+      for (int other = 0; other < group_->size(); ++other) {
+        if (!file->adopt(writer.place_of_share(other).end, endings[other]))
+          throw WriteError("a share has not arrived.");
+      }
+      file->commit();
+    });
+    return true;
+  } catch (const WriteError&) {
+    return false;
+  }
 }
 
 }  // namespace sparsetrain

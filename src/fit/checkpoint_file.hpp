@@ -6,6 +6,7 @@
 
 #include "distributed/process_group.hpp"
 #include "fit/checkpoint.hpp"
+#include "io/bytes/atomic_file.hpp"
 
 namespace sparsetrain {
 
@@ -30,6 +31,10 @@ class CheckpointFile {
   /// Gives an automatic one a free name, unless it has one.
   void name();
 
+  /// All ranks write their shares into the one file. False, with nothing changed, where they
+  /// cannot: on disks of their own, or in an object store. Throws NotFinite.
+  bool save_shares(const CheckpointWriter& writer) const;
+
   // These are for the first rank alone.
   void require_room(Index bytes) const;
   void save(
@@ -39,6 +44,7 @@ class CheckpointFile {
   std::filesystem::path default_path() const;
   void choose(const IsSameFit& is_same_fit);
   void share_choice();
+  void open(std::optional<AtomicFile>& file) const;
 
   const FitOptions& options_;
   ProcessGroup* group_;

@@ -78,7 +78,7 @@ class RowMetrics {
 
   template <class T>
   void all_reduce(std::span<T> values) const {
-    if (evaluator_.group != nullptr) evaluator_.group->all_reduce(values);
+    sparsetrain::all_reduce(evaluator_.group, values);
   }
 
   RowLabels labels_at(Index place) const {

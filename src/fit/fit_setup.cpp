@@ -109,10 +109,10 @@ EncodedData FitSetup::settle(const Dataset& data, const StartingPoint& start,
     encoding.feature_units = earlier->encoding.feature_units;
     encoding.target_units = earlier->encoding.target_units;
   }
-  EncodedData rows(data, network_.input(), true);
+  EncodedData rows(data, network_.input(), true, true);
   std::optional<ColumnSums> sums;
   const auto features = [&]() -> const ColumnSums& {
-    return sums ? *sums : sums.emplace(*rows.rows(), network_.features);
+    return sums ? *sums : sums.emplace(*rows.rows(), network_.features, sharers_of(rows.info()));
   };
   const Encoding& counted_in = encoding_of(rows.model().schema);
   network_.recommends = is_recommender(rows) || (!start.is_fresh() && network_.recommends);
@@ -139,7 +139,7 @@ EncodedData FitSetup::settle(const Dataset& data, const StartingPoint& start,
   require_suited(rows);
   const bool is_same =
       have_same_units(encoding, counted_in) && network_.log_counts == rows.model().log_counts;
-  return is_same ? rows : EncodedData(data, network_.input(), true);
+  return is_same ? rows : EncodedData(data, network_.input(), true, true);
 }
 
 void FitSetup::require_suited(const EncodedData& rows) const {
@@ -225,7 +225,8 @@ bool FitSetup::follows(const FitRecord& record) const {
 
 const ColumnSums& FitSetup::training_sums() {
   return training_sums_ ? *training_sums_
-                        : training_sums_.emplace(*task_.rows.training, network_.features);
+                        : training_sums_.emplace(*task_.rows.training, network_.features,
+                                                 task_.rows.sharers());
 }
 
 std::vector<bool> FitSetup::trained_features() {

@@ -27,6 +27,9 @@ Monitor default_monitor(const Metrics& metrics, const FitRows& rows, const Netwo
 
 Settings data_settings(const FitRows& rows) {
   Settings settings = settings_of_rows(*rows.training);
+  // The source's own checksum, the only one that version 1 stored, needs whole rows.
+  if (rows.sharers() != nullptr) settings.erase("features");
+  if (rows.data != nullptr) settings["features' values"] = digest_of_features(*rows.data);
   Checksum split;
   rows.training->add_choice_of_rows(split);
   if (rows.validation) {

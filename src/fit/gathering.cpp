@@ -88,6 +88,11 @@ void throw_failure(const std::string& failure) {
 
 }  // namespace
 
+void save_together(ProcessGroup& group, const std::function<void()>& work) {
+  for (const std::string& failure : group.all_gather_texts(failure_of(work)))
+    throw_failure(failure);
+}
+
 void use_on_first_rank(ProcessGroup& group, bool sharded, const Sources& own,
                        const std::function<void(const Sources&)>& use) {
   Gatherer gatherer(group, own);
@@ -95,7 +100,7 @@ void use_on_first_rank(ProcessGroup& group, bool sharded, const Sources& own,
     for (RowRequest asked = gatherer.hear({}); asked.rows.size() > 0; asked = gatherer.hear({})) {
       gatherer.gather(asked, {});
     }
-    return throw_failure(group.all_gather_texts("").front());
+    return save_together(group, [] {});
   }
   std::deque<GatheredWeights> gathered;
   Sources whole = own;
@@ -104,7 +109,7 @@ void use_on_first_rank(ProcessGroup& group, bool sharded, const Sources& own,
   }
   const std::string failure = failure_of([&] { use(whole); });
   gatherer.hear({});
-  throw_failure(group.all_gather_texts(failure).front());
+  save_together(group, [&] { throw_failure(failure); });
 }
 
 }  // namespace sparsetrain

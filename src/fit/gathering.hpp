@@ -17,4 +17,7 @@ using Sources = std::vector<const WeightSource*>;
 void use_on_first_rank(ProcessGroup& group, bool sharded, const Sources& own,
                        const std::function<void(const Sources&)>& use);
 
+/// Each rank does its own `work`. If any throws NotFinite or a WriteError, all throw that.
+void save_together(ProcessGroup& group, const std::function<void()>& work);
+
 }  // namespace sparsetrain

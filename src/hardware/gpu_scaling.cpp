@@ -4,8 +4,6 @@
 
 #include <cmath>
 
-#include "engine/first_layer.hpp"
-
 namespace sparsetrain {
 namespace {
 
@@ -73,10 +71,10 @@ double estimated_speedup(const EnginePlan& plan, const TrainConfig& training, In
 }  // namespace
 
 std::string scaling_warning(const EnginePlan& plan, const TrainConfig& training, Index rows,
-                            int gpus) {
+                            double touched_share, int gpus) {
   if (gpus <= 1) return "";
   const Index given = plan.batches.batch_size;
-  const double touched = training.has_idle_rows() ? touched_share(plan.batches) : 1;
+  const double touched = training.has_idle_rows() ? touched_share : 1;
   const auto pays_at = [&](Index factor) {
     const double share = std::min(touched * std::pow(factor, kTouchedGrowth), 1.0);
     return estimated_speedup(plan, training, factor * given, share, gpus) >= kWorthwhile;

@@ -112,6 +112,15 @@ struct FileContents {
   // For each row, or empty.
   std::vector<std::uint64_t> groups{};  ///< a hash of its --group or qid, or kNoGroup
   std::vector<double> times{};          ///< NaN where it is missing
+
+  // Where the matrix has only a rank's share of the columns: what it had of the whole rows.
+  Array<Index> whole_offsets{};
+  Array<float> unit_scales{};
+
+  const Array<Index>& offsets() const {
+    return whole_offsets.empty() ? matrix.offsets : whole_offsets;
+  }
+  Index nonzeros() const { return offsets()[matrix.rows]; }
 };
 
 /// Text that cannot be features, such as a single column, but which read_text_labels() may take.

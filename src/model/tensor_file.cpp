@@ -65,12 +65,15 @@ void lay_out(SafetensorsHeader& header, const std::vector<Tensor>& tensors,
 }
 
 void write_tensors(const ByteWriter& write, const std::vector<Tensor>& tensors,
-                   const WeightSource& source) {
+                   const WeightSource& source, Ownership share) {
   Array<Bf16> room;
-  for_each_block(tensors, source, [&](const Tensor& tensor, Index, std::span<const float> values) {
-    if (!is_sound(tensor, values)) throw NotFinite(tensor.name());
-    write(stored_bytes(tensor, values, room));
-  });
+  for_each_block(
+      tensors, source,
+      [&](const Tensor& tensor, Index, std::span<const float> values) {
+        if (!is_sound(tensor, values)) throw NotFinite(tensor.name());
+        write(stored_bytes(tensor, values, room));
+      },
+      share);
 }
 
 TensorFile::TensorFile(const std::filesystem::path& path)
@@ -170,7 +173,7 @@ std::string fingerprint_of(const TensorFile& file) {
   const bool is_bare = !file.is_checkpoint() && !file.header().metadata.contains(kModelKey);
   std::vector<std::byte> buffer;
   for (const auto& [name, entry] : file.header().tensors) {
-    if (!is_bare && name != kTensorsChecksum) continue;
+    if (!is_bare && !name.ends_with(kTensorsChecksum)) continue;
     for (Index done = 0; done < entry.bytes; done += std::ssize(buffer)) {
       buffer.resize(std::min<Index>(entry.bytes - done, 1 << 20));
       file.read(name, done, buffer);

@@ -33,9 +33,9 @@ class NotFinite : public Error {
 void lay_out(SafetensorsHeader& header, const std::vector<Tensor>& tensors,
              const std::string& prefix = {});
 
-/// Writes the tensors' values in order. Throws NotFinite.
+/// Writes the tensors' values in order: of the table, the rows of `share`. Throws NotFinite.
 void write_tensors(const ByteWriter& write, const std::vector<Tensor>& tensors,
-                   const WeightSource& source);
+                   const WeightSource& source, Ownership share = {});
 
 /// Every failure is an InputError that names the file.
 class TensorFile {

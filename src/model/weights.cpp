@@ -37,7 +37,7 @@ void draw_weights(Initializer initializer, Index inputs, Index outputs, std::spa
   }
 }
 
-Ownership share_of(const Tensor& tensor, Ownership of_table) {
+Ownership ownership_of(const Tensor& tensor, Ownership of_table) {
   return tensor.is_table() ? of_table : Ownership{};
 }
 
@@ -48,13 +48,13 @@ void for_each_block(const std::vector<Tensor>& tensors, const WeightSource& sour
   constexpr Index kBlockFloats = 1 << 20;
   Array<float> buffer;
   for (const Tensor& tensor : tensors) {
-    const Index all_rows = share_of(tensor, share).slots_below(tensor.rows);
+    const Index all_rows = ownership_of(tensor, share).slots_below(tensor.rows);
     const Index block_rows = std::min(divide_up(kBlockFloats, tensor.width), all_rows);
     buffer.reserve(block_rows * tensor.width);
     for (Index first = 0; first < all_rows; first += block_rows) {
       const Index rows = std::min(block_rows, all_rows - first);
       const std::span<float> values(buffer.data(), rows * tensor.width);
-      source.read_share(tensor, share_of(tensor, share), first, values);
+      source.read_share(tensor, ownership_of(tensor, share), first, values);
       visit(tensor, first, values);
     }
   }
@@ -143,7 +143,7 @@ void InitialWeights::read_share(const Tensor& tensor, Ownership ownership, Index
 StoredWeights::StoredWeights(Network network, const WeightSource& source, Ownership share)
     : network_(std::move(network)), share_(share) {
   for (const Tensor& tensor : network_.tensors()) {
-    const Index size = share_of(tensor, share_).slots_below(tensor.rows) * tensor.width;
+    const Index size = ownership_of(tensor, share_).slots_below(tensor.rows) * tensor.width;
     tensors_.emplace_back(tensor.is_bf16 ? 0 : size);
     if (tensor.is_bf16) bf16_table_ = Array<Bf16>(size);
   }
@@ -157,7 +157,7 @@ void StoredWeights::copy_from(const WeightSource& source) {
     };
     tensor.is_bf16
         ? for_each_block({tensor}, source, keep, share_)
-        : source.read_share(tensor, share_of(tensor, share_), 0, tensors_[tensor.position]);
+        : source.read_share(tensor, ownership_of(tensor, share_), 0, tensors_[tensor.position]);
   }
 }
 
@@ -167,7 +167,7 @@ void StoredWeights::read(const Tensor& tensor, Index first_row, std::span<float>
 
 void StoredWeights::read_share(const Tensor& tensor, Ownership ownership, Index first_slot,
                                std::span<float> values) const {
-  const Ownership held = share_of(tensor, share_);
+  const Ownership held = ownership_of(tensor, share_);
   if (held.owners != ownership.owners || held.rank != ownership.rank) {
     if (held.owners > 1) throw Error("this rank has only its own share of the first layer.");
     return WeightSource::read_share(tensor, ownership, first_slot, values);

@@ -5,13 +5,14 @@ import os
 import sys
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from benchmarks.common import processes, workloads
 from benchmarks.common.interleave import interleave
-from benchmarks.common.jobs import workload_job
+from benchmarks.common.jobs import Job, workload_job
 from benchmarks.common.processes import ContestantFailed
 from benchmarks.peers import peers
 from benchmarks.peers.resident_peer import ResidentPeer
@@ -52,8 +53,11 @@ def test_a_loss_that_hardly_fell_shows_nothing():
 
 
 def test_the_allowance_counts_the_best_weights_only_when_validating():
-    assert memory.allowance(8_000_000, 1_000_000, validating=False) == 53_000_000
-    assert memory.allowance(8_000_000, 1_000_000, validating=True) == 57_600_000
+    job = Job(Path("x.npz"), Path("y.npy"), 1, 9_998, 2, (100,), 0, 1, "cpu")
+    assert job.parameters == 1_000_001
+    assert memory.allowance(8_000_000, job, False, validating=False) == 53_000_014
+    assert memory.allowance(8_000_000, job, False, validating=True) == 57_600_018
+    assert memory.allowance(8_000_000, job, True, validating=False) == 46_101_394
 
 
 def test_peers_get_exactly_the_labels_of_a_sparse_file(tmp_path):

@@ -82,6 +82,14 @@ def test_citeulike_with_default_flags():
     assert score("citeulike") >= 0.325
 
 
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=slow if name in ("news20", "citeulike") else ()) for name in SETS],
+)
+def test_a_bf16_table_ends_within_three_thousandths(name):
+    assert score(name, "--table-precision bf16") == pytest.approx(score(name), abs=0.003)
+
+
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 @pytest.mark.parametrize(
     "name",

@@ -170,8 +170,9 @@ std::vector<std::string> checkpoint_seeds() {
     const OptimizerState optimizer{{.steps_done = 2, .batches_done = 2},
                                    std::vector<StepRecord>(trainings[i].keeps_history() ? 3 : 0)};
     save_file(path, [&](const ByteWriter& to) {
-      write_checkpoint(to, {networks[i], trainings[i], {{"--seed", "0"}}, position}, optimizer,
-                       state, &state);
+      CheckpointWriter({networks[i], trainings[i], {{"--seed", "0"}}, position}, optimizer, state,
+                       &state)
+          .write_common(to);
     });
     seeds.push_back(parts_of(path, kCheckpointKey));
   }

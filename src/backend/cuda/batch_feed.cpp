@@ -48,16 +48,21 @@ void BatchFeed::plan(const NetworkView& network, const Pass& pass) {
                     .most_columns = training ? narrow(columns) : 0,
                     .has_all_targets = training && network.wide.is_shared()};
   lay_out_batches(sizes);
+  plan_groups(capacity, kMostGroupBatches);
+}
 
-  // No result depends on how many batches are in a group.
+// No result depends on how many batches are in a group.
+void BatchFeed::plan_groups(Index capacity, Index most_batches) {
+  const RowTable& table = network_->table();
+  const Batch& sizes = sides_.front().batch;
   const Index batch_bytes = kGroupBytes * (capacity + sizes.rows);
   group_batches_ = std::min({preparing_bytes(queue_.memory()) / sharers_ / batch_bytes,
                              std::numeric_limits<std::uint32_t>::max() / table.rows,
-                             pass.batches.count(), kMostGroupBatches});
+                             pass_->batches.count(), most_batches});
   group_batches_ = std::max<Index>(group_batches_, 1);
   lay_out_groups({.batches = narrow(group_batches_),
                   .batch_rows = sizes.rows,
-                  .batch_capacity = sizes.capacity,
+                  .batch_capacity = narrow(capacity),
                   .table_rows = static_cast<std::uint32_t>(table.rows)});
 }
 
@@ -88,10 +93,8 @@ void BatchFeed::lay_out_groups(const BatchGroup& sizes) {
   staged.batches = std::min<std::int32_t>(sizes.batches, kMostStagedBatches);
   scratch_.library_bytes = 0;
   for (const BatchGroup& group : {sizes, staged}) check(reserve_library_bytes(group, scratch_));
-  const RowTable& table = network_->table();
   const bool training = pass_->purpose == Purpose::kTrain;
   const Index sorted = training ? sizes.capacity() : 0;
-  const Index marked = training || table.is_sharded() ? sizes.capacity() + 1 : 0;
   lay_out_in(group_memory_, [&](Arena& arena) {
     for (Group& each : groups_) {
       BatchGroup& group = each.arrays = sizes;
@@ -106,9 +109,8 @@ void BatchFeed::lay_out_groups(const BatchGroup& sizes) {
     arena.take(scratch_.sources, sizes.rows());
     arena.take(scratch_.lengths, sizes.rows() + 1);
     arena.take(scratch_.keys, sorted);
-    arena.take(scratch_.pairs, marked);
-    arena.take(scratch_.marks, marked);
-    arena.take(scratch_.places, table.is_sharded() ? marked : 0);
+    arena.take(scratch_.pairs, sorted);
+    arena.take(scratch_.marks, sorted + 1);
     arena.take(scratch_.library, static_cast<Index>(scratch_.library_bytes));
   });
 }
@@ -120,11 +122,19 @@ void BatchFeed::start() {
                            ? last.weights.rows * last.weights.width
                            : network_->sampled.weights.rows * network_->sampled.weights.width;
   const Index copies = network_->precision == Precision::kFp32 ? 1 : 2;
+  const RowTable& table = network_->table();
   const Index reserved = bytes_of<float>(copies * floats);
-  resident_ = may_be_resident_ && resident_data_.take(queue_, *pass_, sharers_, reserved);
+  resident_ =
+      may_be_resident_ && resident_data_.take(queue_, *pass_, table.ownership, sharers_, reserved);
   if (!resident_) {
     group_batches_ = std::min(group_batches_, kMostStagedBatches);
-    staged_rows_.plan(*pass_, group_batches_);
+    staged_rows_.plan(*pass_, table.ownership, group_batches_);
+  }
+  // A sort takes a group's whole capacity, and a shard's batches have far fewer entries than that.
+  if (table.is_sharded() && pass_->purpose == Purpose::kTrain) {
+    const Index own =
+        resident_ ? resident_data_.most_nonzeros(queue_, *pass_) : staged_rows_.most_nonzeros();
+    plan_groups(std::max<Index>(own, 1), resident_ ? kMostGroupBatches : group_batches_);
   }
   const Csr& targets = resident_ ? resident_data_.targets() : staged_rows_.targets();
   for (Side& side : sides_) {
@@ -180,6 +190,7 @@ void BatchFeed::prepare_group(Index index, const Event& earlier_steps_done) {
   const Csr& targets = resident_ ? resident_data_.targets() : staged_rows_.targets();
   const Selection selection{
       .features = resident_ ? resident_data_.features() : staged_rows_.features(),
+      .ownership = network_->table().ownership,
       .target_offsets = pass_->has_targets() ? targets.offsets : nullptr,
       .picks = resident_ ? resident_data_.picks(places.begin) : staged_rows_.picks(),
       .count = places.size(),
@@ -191,9 +202,7 @@ void BatchFeed::prepare_group(Index index, const Event& earlier_steps_done) {
   // The last group is padded. CUB might sort a shorter one with a kernel that it had yet to load,
   // and a first load can wait for a peer's exchange that waits for us.
   group.arrays.batches = narrow(group_batches_);
-  const RowTable& table = network_->table();
   check(select_rows(launch, selection, group.arrays, scratch_));
-  if (table.is_sharded()) check(keep_owned(launch, table.ownership, group.arrays, scratch_));
   if (pass_->purpose == Purpose::kTrain) check(sort_columns(launch, group.arrays, scratch_));
   check(cudaEventRecord(group.ready.get(), launch.stream));
 }

@@ -46,6 +46,7 @@ class BatchFeed {
   };
 
   void lay_out_batches(const Batch& sizes);
+  void plan_groups(Index capacity, Index most_batches);
   void lay_out_groups(const BatchGroup& sizes);
   void prepare_group(Index index, const Event& earlier_steps_done);
 

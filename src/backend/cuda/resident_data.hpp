@@ -9,20 +9,23 @@ namespace sparsetrain::cuda {
 
 void lay_out_matrix(Arena& arena, Index rows, Index nonzeros, Csr& view);
 
-/// A copy of one matrix in device memory.
+/// A copy of one matrix in device memory, with the columns of one owner.
 class ResidentMatrix {
  public:
-  bool holds(const SparseMatrix& matrix) const { return identity_ == matrix.identity; }
+  bool holds(const SparseMatrix& matrix, Ownership ownership = {}) const {
+    return identity_ == matrix.identity && owners_ == ownership.owners;
+  }
 
   /// What take() would add to the memory in use.
-  Index growth(const SparseMatrix& matrix) const;
-  void take(const Queue& queue, const SparseMatrix& matrix);
+  Index growth(const SparseMatrix& matrix, Ownership ownership = {}) const;
+  void take(const Queue& queue, const SparseMatrix& matrix, Ownership ownership = {});
 
   const Csr& view() const { return view_; }
 
  private:
   DeviceBuffer memory_;
   std::uint64_t identity_ = 0;
+  int owners_ = 1;
   Csr view_{};
 };
 
@@ -32,7 +35,10 @@ class ResidentData {
  public:
   /// Makes the pass resident, or returns false. Only training matrices are worth the upload, and
   /// only if they leave `reserved` bytes, and room for `sharers` replicas to do the same.
-  bool take(const Queue& queue, const Pass& pass, int sharers, Index reserved);
+  bool take(const Queue& queue, const Pass& pass, Ownership ownership, int sharers, Index reserved);
+
+  /// The most that a batch of the pass has here.
+  Index most_nonzeros(const Queue& queue, const Pass& pass);
 
   const Csr& features() const { return features_.view(); }
   const Csr& targets() const { return targets_.view(); }
@@ -59,6 +65,7 @@ class ResidentData {
   RowValues scales_;
   RowValues weights_;
   DeviceBuffer order_;
+  DeviceBuffer counts_;
   Picks picks_{};
 };
 

@@ -5,11 +5,12 @@ namespace {
 
 /// Copies a batch's `wanted` rows to `to`, from its row `first` on. The batch's others are empty.
 void append_rows(const SparseMatrix& matrix, std::span<const std::int32_t> rows, Range wanted,
-                 Index first, const Csr& to) {
+                 Index first, const Csr& to, Ownership ownership = {}) {
   Index next = to.offsets[first] - to.offsets[0];
   for (Index i = 0; i < std::ssize(rows); ++i) {
     if (i >= wanted.begin && i < wanted.end) {
       visit_row(matrix, rows, i, [&](std::int32_t index, float value) {
+        if (!ownership.owns(index)) return;
         to.indices[next] = index;
         to.values[next++] = value;
       });
@@ -28,8 +29,25 @@ void upload_matrix(const Csr& from, Index rows, const Csr& to, cudaStream_t stre
 
 }  // namespace
 
-void StagedRows::plan(const Pass& pass, Index batches) {
+Index StagedRows::most_nonzeros() const {
+  const Batches& batches = pass_->batches;
+  Index most = 0;
+  for (Index batch = 0; batch < batches.count(); ++batch) {
+    const std::span<const std::int32_t> rows = batches.rows(batch);
+    Index own = 0;
+    for (Index i = 0; i < std::ssize(rows); ++i) {
+      visit_row<Fetch::kColumns>(*batches.examples.features, rows, i, [&](std::int32_t id, float) {
+        own += static_cast<Index>(ownership_.owns(id));
+      });
+    }
+    most = std::max(most, own);
+  }
+  return most;
+}
+
+void StagedRows::plan(const Pass& pass, Ownership ownership, Index batches) {
   pass_ = &pass;
+  ownership_ = ownership;
   const Index rows = batches * pass.batches.batch_size;
   side_targets_ = pass.has_targets() ? batches * pass.most_targets : 0;
   const auto lay_out = [&](Arena& arena, Arrays& arrays, Index targets) {
@@ -55,7 +73,8 @@ void StagedRows::upload(Range batches, WholeBatch whole, int side, cudaStream_t 
     const std::span<const std::int32_t> rows = pass_->batches.rows(batch);
     const Range own = pass_->shard.real_part(pass_->batches.batch_size, std::ssize(rows));
     const Range all{0, std::ssize(rows)};
-    append_rows(*examples.features, rows, whole.features ? all : own, count, staged.features);
+    append_rows(*examples.features, rows, whole.features ? all : own, count, staged.features,
+                ownership_);
     if (pass_->has_targets())
       append_rows(*examples.targets, rows, whole.targets ? all : own, count, staged.targets);
     for (const std::int32_t row : rows) {

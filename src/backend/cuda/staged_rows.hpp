@@ -19,7 +19,10 @@ class StagedRows {
   };
 
   /// For groups of up to `batches`. The pass outlives them.
-  void plan(const Pass& pass, Index batches);
+  void plan(const Pass& pass, Ownership ownership, Index batches);
+
+  /// The most that a batch of the pass has of the owner's features. It reads them all.
+  Index most_nonzeros() const;
 
   /// Queues the upload of some batches: all their rows, or the shard's alone. The side's last
   /// upload must be complete. Targets stay on the device until the side is used again.
@@ -39,6 +42,7 @@ class StagedRows {
   };
 
   const Pass* pass_ = nullptr;
+  Ownership ownership_;
   Index side_targets_ = 0;
   DeviceBuffer device_memory_;
   PinnedBuffer pinned_memory_;

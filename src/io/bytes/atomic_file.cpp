@@ -11,6 +11,7 @@
 #include <climits>
 #include <cstdio>
 #include <fstream>
+#include <utility>
 
 #include "base/errors.hpp"
 #include "base/machine.hpp"
@@ -58,6 +59,27 @@ void copy_owner_and_mode(const fs::path& from, int descriptor) {
     std::ignore = fchown(descriptor, static_cast<uid_t>(-1), status.st_gid);
   }
   fchmod(descriptor, status.st_mode & ACCESSPERMS);
+}
+
+[[noreturn]] void fail_to_write(const std::string& name) {
+  throw WriteError(
+      fmt::format("{}: cannot write it: {}. Any earlier file of that name is unchanged.", name,
+                  system_reason()));
+}
+
+/// `position` is the descriptor's, and moves with it.
+bool write_all(int descriptor, std::string_view bytes, Index& position) {
+  const Index start = position;
+  while (!bytes.empty()) {
+    const ssize_t count = write(descriptor, bytes.data(), bytes.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) return false;
+    position += count;
+    bytes.remove_prefix(count);
+  }
+  // The disk can start while the rest is made. It is a hint: fsync() reports any failure.
+  if (position > start) sync_file_range(descriptor, start, position - start, SYNC_FILE_RANGE_WRITE);
+  return true;
 }
 
 }  // namespace
@@ -122,27 +144,26 @@ void AtomicFile::require_room(Index bytes) const {
 }
 
 void AtomicFile::append(std::string_view bytes) {
-  const Index start = size_;
-  while (!bytes.empty()) {
-    const ssize_t count = write(temporary_.descriptor(), bytes.data(), bytes.size());
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) fail_to_write();
-    size_ += count;
-    bytes.remove_prefix(count);
-  }
-  // The disk can start while the rest is made. It is a hint: commit() reports any failure.
-  if (size_ > start) {
-    sync_file_range(temporary_.descriptor(), start, size_ - start, SYNC_FILE_RANGE_WRITE);
-  }
+  if (!write_all(temporary_.descriptor(), bytes, size_)) fail_to_write(name_);
+}
+
+// The file is opened afresh, since a network file system shows others' writes only then.
+bool AtomicFile::adopt(Index end, std::string_view last_bytes) {
+  if (fsync(temporary_.descriptor()) != 0) fail_to_write(name_);
+  std::ifstream file(temporary_.path(), std::ios::binary);
+  std::string found(last_bytes.size(), ' ');
+  file.seekg(end - std::ssize(found)).read(found.data(), std::ssize(found));
+  size_ = end;
+  return file && found == last_bytes;
 }
 
 void AtomicFile::commit() {
-  if (fsync(temporary_.descriptor()) != 0) fail_to_write();
+  if (fsync(temporary_.descriptor()) != 0) fail_to_write(name_);
   if (rename(temporary_.path().c_str(), target_.c_str()) != 0) {
     // Object stores cannot rename, and a file that is mounted into a container cannot be replaced.
     const bool cannot_rename =
         errno == ENOSYS || errno == ENOTSUP || errno == EPERM || errno == EBUSY || errno == EXDEV;
-    if (!cannot_rename || !temporary_.close()) fail_to_write();
+    if (!cannot_rename || !temporary_.close()) fail_to_write(name_);
     return copy_over_target();
   }
   temporary_.keep();
@@ -158,9 +179,9 @@ void AtomicFile::commit() {
 void AtomicFile::copy_over_target() {
   const fs::path whole = temporary_.path();
   std::ifstream from(whole, std::ios::binary);
-  if (!from) fail_to_write();
+  if (!from) fail_to_write(name_);
   std::ofstream to(target_, std::ios::binary);
-  if (!to) fail_to_write();
+  if (!to) fail_to_write(name_);
   temporary_.keep();
   if (size_ > 0) to << from.rdbuf();
   const bool has_all = to.tellp() == size_;
@@ -172,10 +193,25 @@ void AtomicFile::copy_over_target() {
   unlink(whole.c_str());
 }
 
-void AtomicFile::fail_to_write() const {
-  throw WriteError(
-      fmt::format("{}: cannot write it: {}. Any earlier file of that name is unchanged.", name_,
-                  system_reason()));
+PartWriter::PartWriter(const fs::path& path, const std::string& temporary_name, Index offset)
+    : name_(path.string()),
+      descriptor_(open((link_target(path).parent_path() / temporary_name).c_str(),
+                       O_WRONLY | O_NOFOLLOW | O_CLOEXEC)),
+      offset_(offset) {
+  if (descriptor_ < 0) fail_to_write(name_);
+}
+
+PartWriter::~PartWriter() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+void PartWriter::append(std::string_view bytes) {
+  if (lseek(descriptor_, offset_, SEEK_SET) < 0 || !write_all(descriptor_, bytes, offset_))
+    fail_to_write(name_);
+}
+
+void PartWriter::finish() {
+  if (fsync(descriptor_) != 0 || close(std::exchange(descriptor_, -1)) != 0) fail_to_write(name_);
 }
 
 void save_file(const fs::path& path, const std::function<void(const ByteWriter&)>& contents,

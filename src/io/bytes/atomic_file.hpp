@@ -33,14 +33,36 @@ class AtomicFile {
   void append(std::string_view bytes);
   void commit();
 
+  /// For a PartWriter in another process.
+  std::string temporary_name() const { return temporary_.path().filename().string(); }
+
+  /// Takes in what such a writer has added, if the bytes before `end` show that it arrived.
+  bool adopt(Index end, std::string_view last_bytes);
+
  private:
   void copy_over_target();
-  [[noreturn]] void fail_to_write() const;
 
   std::string name_;
   std::filesystem::path target_;
   TemporaryFile temporary_;
   Index size_ = 0;
+};
+
+/// Writes a part of another process's AtomicFile, beside `path`. Failures are WriteErrors.
+class PartWriter {
+ public:
+  PartWriter(const std::filesystem::path& path, const std::string& temporary_name, Index offset);
+  ~PartWriter();
+  PartWriter(const PartWriter&) = delete;
+  PartWriter& operator=(const PartWriter&) = delete;
+
+  void append(std::string_view bytes);
+  void finish();
+
+ private:
+  std::string name_;
+  int descriptor_;
+  Index offset_;
 };
 
 }  // namespace sparsetrain

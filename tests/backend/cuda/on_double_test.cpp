@@ -191,6 +191,32 @@ TEST(CudaData, StaysOnTheDeviceWhereItFitsAndStreamsWhereNot) {
   EXPECT_EQ(streamed_weights, resident_weights);
 }
 
+TEST(CudaData, EachOfFourGpusGetsAndSortsAQuarterOfTheNonzeros) {
+  // Column 0 is in most rows.
+  const Problem problem(
+      {.rows = 2048, .features = 20'000, .most_nonzeros = 80, .hidden = {}, .classes = 2});
+  for (const bool streams : {false, true}) {
+    const auto counts_on = [&](const std::vector<int>& ordinals) {
+      cuda_double::reset(kMachine);
+      DataParallelEngine engine(
+          sparsetrain_cuda_module()->make_devices({ordinals, {.stream_data = streams}}),
+          problem.network, TrainConfig{{.first_layer = FirstLayer::kTouched}}, InitialWeights(0),
+          Placement::kSharded);
+      const Index before = cuda_double::counts().host_to_device_bytes;
+      engine.train(problem.batches(512));
+      cuda_double::Counts counts = cuda_double::counts();
+      counts.host_to_device_bytes -= before;
+      return counts;
+    };
+    const cuda_double::Counts one = counts_on({0});
+    const cuda_double::Counts four = counts_on({0, 1, 2, 3});
+    EXPECT_GE(one.keys_sorted[0], problem.features.nonzeros());
+    EXPECT_LE(std::ranges::max(four.keys_sorted),
+              1.3 / 4 * static_cast<double>(one.keys_sorted[0]));
+    EXPECT_LE(four.host_to_device_bytes, 1.3 * static_cast<double>(one.host_to_device_bytes));
+  }
+}
+
 TEST(CudaData, ALaterPassUploadsOnlyWhatIsNew) {
   const Job job{.sizes = {.rows = 1000,
                           .features = 3000,

@@ -115,7 +115,12 @@ cudaError_t launch_algorithm(void* storage, std::size_t& storage_bytes, cudaStre
       poison(storage, needed);
       run();
     });
-    if (std::string_view(algorithm.name).ends_with("SortPairs")) ++state<Counts>().sorts;
+    if (std::string_view(algorithm.name).ends_with("SortPairs")) {
+      Counts& all = state<Counts>();
+      ++all.sorts;
+      all.keys_sorted.at(stream.device) +=
+          static_cast<std::int64_t>(algorithm.ranges.front().bytes / 4);
+    }
     ++state<Counts>().library_calls;
   });
 }

@@ -1,6 +1,7 @@
 // What a test may ask of the CUDA double, beyond the NVIDIA calls that it stands in for.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -47,6 +48,7 @@ struct Counts {
   std::int64_t host_to_device_bytes = 0;
   std::int64_t device_to_host_bytes = 0;
   std::int64_t sorts = 0;
+  std::array<std::int64_t, 8> keys_sorted{};  // Of 32 bits, on each device.
   std::int64_t spoiled_stores = 0;
 
   // Of any graph so far, the most launches and library calls that wait for one another in turn.
