@@ -4,7 +4,9 @@ add_executable(epoch_gap EXCLUDE_FROM_ALL loading/epoch_gap.cpp)
 target_link_libraries(epoch_gap PRIVATE sparsetrain fmt::fmt)
 add_executable(serving_benchmark EXCLUDE_FROM_ALL serving/serving_benchmark.cpp)
 target_link_libraries(serving_benchmark PRIVATE sparsetrain sparsetrain_internals)
-set_target_properties(epoch_gap load_benchmark serving_benchmark PROPERTIES
+add_executable(host_work EXCLUDE_FROM_ALL scaling/host_work.cpp)
+target_link_libraries(host_work PRIVATE sparsetrain sparsetrain_internals nlohmann_json::nlohmann_json)
+set_target_properties(epoch_gap host_work load_benchmark serving_benchmark PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 find_package(benchmark 1.6 CONFIG QUIET)

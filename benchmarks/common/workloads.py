@@ -37,7 +37,7 @@ RECSYS = Workload("recsys", 20_000, 40_000, 32, 0.8, (128,), 0, 40_000, 256, lab
 STANDARD = (NARROW, TEXT, CLICK, RECSYS)
 
 # Never trained: the GPU model counts the work in its batches.
-VAST = Workload("vast", 131_072, 100_000_000, 39, 1, (128, 64), 0, 2, 4096)
+VAST = Workload("vast", 262_144, 100_000_000, 39, 1, (128, 64), 0, 2, 4096)
 
 # The labels are an array of classes, or a sparse matrix of ones.
 Problem = tuple[scipy.sparse.csr_array, Any]

@@ -37,6 +37,7 @@ struct Setup {
   Batches batches;
   int replicas;
   Placement placement;
+  TrainConfig training;
 };
 
 /// The bytes of a step's buffers, for each kind of exchange, with a table of `features` rows.
@@ -48,8 +49,8 @@ nlohmann::json exchanged_bytes(Network network, const Setup& setup, Index featur
   network.features = features;
   std::vector<Device> devices = cpu::make_devices(setup.replicas, setup.replicas);
   const Collective& collective = *devices.front().collective;
-  DataParallelEngine engine(std::move(devices), network, default_training(setup.batches),
-                            InitialWeights(0), setup.placement);
+  DataParallelEngine engine(std::move(devices), network, setup.training, InitialWeights(0),
+                            setup.placement);
   engine.train({{&cut, examples.targets}, order, setup.batches.batch_size});
   return {{"all-reduce", collective.bytes(Exchange::kAllReduce) / kSteps},
           {"all-gather", collective.bytes(Exchange::kAllGather) / kSteps},
@@ -68,28 +69,40 @@ nlohmann::json exchanged_bytes(const Network& network, const Setup& setup) {
   return bytes;
 }
 
-void count_workload(const char* folder, const char* name, int most_replicas,
-                    nlohmann::json& counts) {
-  const Workload workload(folder, name);
-  for (const Index multiple : {1, 16}) {
+/// Many replicas of a large batch need not fit either. The bytes are linear in its rows.
+nlohmann::json bytes_of_batch(const Network& network, Setup setup, Index rows) {
+  constexpr Index kRows = 64;
+  setup.batches.batch_size = kRows;
+  nlohmann::json bytes = exchanged_bytes(network, setup);
+  setup.batches.batch_size = 2 * kRows;
+  const nlohmann::json more = exchanged_bytes(network, setup);
+  for (auto [kind, count] : bytes.items()) {
+    const Index growth = more[kind].get<Index>() - count.get<Index>();
+    count = count.get<Index>() + growth * (rows - kRows) / kRows;
+  }
+  return bytes;
+}
+
+/// The batch is `multiple` times the workload's, in all or, if it `grows`, on each replica.
+void count_series(const Workload& workload, const char* name, Index multiple, bool grows,
+                  int most_replicas, nlohmann::json& counts) {
+  for (int replicas = 1; replicas <= most_replicas; replicas *= 2) {
     Batches batches = workload.batches();
-    batches.batch_size *= multiple;
-    const Index full_batches = std::ssize(batches.order) / batches.batch_size;
-    batches.order = batches.order.first(full_batches * batches.batch_size);
+    const Index rows = batches.batch_size *= multiple * (grows ? replicas : 1);
+    batches.order = batches.order.first(std::ssize(batches.order) / rows * rows);
     const auto whole = count_step_work(workload.network, batches);
-    for (int replicas = 1; replicas <= most_replicas; replicas *= 2) {
-      for (const bool sharded : {false, true}) {
-        if (sharded && replicas == 1) continue;
-        const Setup setup{batches, replicas, sharded ? Placement::kSharded : Placement::kMirrored};
-        counts.push_back(
-            {{"workload", name},
-             {"replicas", replicas},
-             {"sharded", sharded},
-             {"chosen", replicas == 1 || sharded == choose_first_layer({}, batches).sharding_pays},
-             {"batch_nonzeros", whole.at("nonzeros")},
-             {"work", sharded ? count_step_work(workload.network, batches, replicas) : whole},
-             {"exchanged", exchanged_bytes(workload.network, setup)}});
-      }
+    for (const bool sharded : {false, true}) {
+      if (sharded && replicas == 1) continue;
+      const Setup setup{batches, replicas, sharded ? Placement::kSharded : Placement::kMirrored,
+                        default_training(batches)};
+      counts.push_back(
+          {{"workload", name},
+           {"grows", grows},
+           {"replicas", replicas},
+           {"sharded", sharded},
+           {"chosen", replicas == 1 || sharded == choose_first_layer({}, batches).sharding_pays},
+           {"work", sharded ? count_step_work(workload.network, batches, replicas) : whole},
+           {"exchanged", bytes_of_batch(workload.network, setup, rows)}});
     }
   }
 }
@@ -102,7 +115,10 @@ int main(int argc, char** argv) {
     if (argc < 4) throw std::invalid_argument("give a folder, the most replicas, and workloads");
     nlohmann::json counts;
     for (int i = 3; i < argc; ++i) {
-      sparsetrain::benchmark::count_workload(argv[1], argv[i], std::stoi(argv[2]), counts);
+      const sparsetrain::benchmark::Workload workload(argv[1], argv[i]);
+      for (const auto& [multiple, grows] : {std::pair(1, false), {16, false}, {1, true}})
+        sparsetrain::benchmark::count_series(workload, argv[i], multiple, grows, std::stoi(argv[2]),
+                                             counts);
     }
     fmt::print("{}\n", counts.dump(1));
     return 0;

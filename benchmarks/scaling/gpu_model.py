@@ -24,7 +24,6 @@ PCIE_BYTES_A_SECOND = 64e9
 # A host with eight of them, each with an InfiniBand port of 400 Gb/s, as in https://github.com/
 # mlcommons/inference_results_v3.1/blob/main/closed/Dell/systems/XE9680_H100_SXM_80GBx8_TRT.json
 GPUS_A_HOST = 8
-GPU_BYTES = 80e9
 HOST_BYTES_A_SECOND = GPUS_A_HOST * 400e9 / 8
 
 # Assumptions, with no source.
@@ -33,8 +32,16 @@ OUTPUT_PASSES = 10  # reads and writes of a layer's outputs and deltas, forward 
 PREPARING_PASSES = 10  # reads and writes of a batch's non-zeros, apart from sorting them
 SORTED_BITS_A_PASS = 8
 GROUP_BATCHES = 32  # that are sorted together
-STAGING_SECONDS = 1e-9  # for a host thread to copy one non-zero into pinned memory
+PREPARED_ROW_BYTES = 64  # of traffic for a row's place, length, target and weight
 FILE_BYTES_A_SECOND = 2e9  # for one process to read or write, whatever the others do
+PAGEABLE_BYTES_A_SECOND = 10e9  # for an upload from memory that is not pinned
+
+# What every rank has of every row. On disk: its length and a binary label, in a byte each. On the
+# GPU: its place in the order, two offsets, and a target for every other row.
+STORED_ROW_BYTES = 2
+ORDER_ROW_BYTES = 4
+UPLOADED_ROW_BYTES = 24
+LOADER_THREADS = 4  # on a rank with eight cores or more
 
 
 @dataclass(frozen=True)
@@ -67,6 +74,7 @@ LINKS = {
 LINKS_IN_A_HOST = ("NVLink", "PCIe 5")
 
 Terms = dict[str, float]  # seconds, by what they are spent on
+HostCosts = Mapping[str, tuple[float, float]]  # a stage's seconds for a row, and for a non-zero
 
 
 @dataclass(frozen=True)
@@ -74,18 +82,12 @@ class Setup:
     """What count_exchanges.cpp prints. Sharded, `work` has the busiest GPU's part of the table."""
 
     workload: str
+    grows: bool  # whether the batch grows with the replicas
     replicas: int
     sharded: bool
     chosen: bool  # whether `sparsetrain train` would place the table so
-    batch_nonzeros: float
     work: StepWork
     exchanged: Mapping[str, float]
-
-    @property
-    def table_bytes(self) -> float:
-        """On each GPU, with Adam's moments."""
-        whole = self.work.features * self.work.table_width * PARAMETER_BYTES
-        return whole / self.replicas if self.sharded else whole
 
     @property
     def takes_whole_batch(self) -> bool:
@@ -135,12 +137,13 @@ class Timeline:
 
 
 def preparing_seconds(setup: Setup) -> float:
-    """Its buffers, which it sorts whole, have room for the global batch on every GPU."""
+    """A GPU selects every row, and sorts the non-zeros of its own features."""
     work = setup.work
     slots = work.features / (setup.replicas if setup.sharded else 1)
     sorts = math.ceil(math.log2(GROUP_BATCHES * slots + 1) / SORTED_BITS_A_PASS)
-    launches = 1 + (4 + 2 * work.touched_rows_only + 3 * setup.sharded + sorts) / GROUP_BATCHES
-    traffic = setup.batch_nonzeros * NONZERO_BYTES * (PREPARING_PASSES + 3 * sorts)
+    launches = 1 + (4 + 2 * work.touched_rows_only + sorts) / GROUP_BATCHES
+    traffic = work.nonzeros * NONZERO_BYTES * (PREPARING_PASSES + 3 * sorts)
+    traffic += work.rows * PREPARED_ROW_BYTES
     return launches * LAUNCH_SECONDS + traffic / MEMORY_BYTES_A_SECOND
 
 
@@ -161,7 +164,9 @@ def step_terms(setup: Setup, link: str) -> Terms:
 
     # The gather also reads the moments of idle rows, which catch up in registers.
     moments = updated * (PARAMETER_BYTES - FLOAT_BYTES) if work.touched_rows_only else 0
-    line.run("table", 1, (gathered + moments) / (1 if setup.sharded else replicas))
+    partial_sums = work.rows * work.table_width * FLOAT_BYTES
+    forward = gathered + moments
+    line.run("table", 1, forward + partial_sums if setup.sharded else forward / replicas)
     line.wait(line.start("reduce-scatter", exchanged["reduce-scatter"]))
     # Of the modelled workloads, those with several later layers fuse the last into the loss.
     launches = 4 * max(layers - 1, 1) + setup.sharded
@@ -186,14 +191,18 @@ def step_terms(setup: Setup, link: str) -> Terms:
     return line.terms
 
 
-def streamed_step_stages(setup: Setup) -> Terms:
-    """Where the data comes from files, each rank reads, stages and uploads the whole batch,
-    however many share the step. The stages overlap, so the slowest sets the pace."""
-    batch_bytes = setup.batch_nonzeros * NONZERO_BYTES
+def step_stages(setup: Setup, host: HostCosts, streamed: bool) -> Terms:
+    """What a rank does for a step. The stages overlap, so the slowest sets the pace. A GPU takes
+    each window whole, before its steps."""
+    rows, nonzeros = setup.work.rows, setup.work.nonzeros
+    cost = {stage: rows * a_row + nonzeros * each for stage, (a_row, each) in host.items()}
     link = "NVLink" if setup.replicas <= GPUS_A_HOST else "InfiniBand"
+    joining = cost["joining"], cost["joining targets"]
+    reading = max((cost["decoding"] + sum(joining)) / LOADER_THREADS, *joining) if streamed else 0
+    entries = nonzeros * NONZERO_BYTES
+    uploaded = rows * UPLOADED_ROW_BYTES + entries if streamed else rows * ORDER_ROW_BYTES
     return {
-        "reading": batch_bytes / FILE_BYTES_A_SECOND,
-        "staging": setup.batch_nonzeros * STAGING_SECONDS,
-        "uploading": batch_bytes / PCIE_BYTES_A_SECOND,
-        "GPUs": sum(step_terms(setup, link).values()),
+        "GPUs": sum(step_terms(setup, link).values()) + uploaded / PAGEABLE_BYTES_A_SECOND,
+        "loader": max(reading, cost["shuffling"]) + cost["counting"] / LOADER_THREADS,
+        "disk": (rows * STORED_ROW_BYTES + entries) / FILE_BYTES_A_SECOND if streamed else 0,
     }

@@ -8,12 +8,12 @@ from pathlib import Path
 from benchmarks.common.markdown import table
 from benchmarks.common.step_work import StepWork
 from benchmarks.scaling.gpu_model import (
-    GPU_BYTES,
     LINKS_IN_A_HOST,
+    HostCosts,
     Setup,
     Terms,
+    step_stages,
     step_terms,
-    streamed_step_stages,
 )
 
 
@@ -26,9 +26,14 @@ def limit(terms: Terms) -> str:
     return f"{largest} {terms[largest] / sum(terms.values()):.0%}"
 
 
+def batch_of(setup: Setup) -> str:
+    rows = setup.work.rows
+    return f"{rows / setup.replicas:,.0f} a GPU" if setup.grows else f"{rows:,.0f}"
+
+
 def families(setups: list[Setup]) -> list[tuple[str, Setup, list[Setup]]]:
     """For each workload and batch size: its name, its set-up on one GPU, and those on several."""
-    groups = groupby(setups, lambda setup: f"{setup.workload}, {setup.work.rows:,.0f}")
+    groups = groupby(setups, lambda setup: f"{setup.workload}, {batch_of(setup)}")
     return [(name, alone, several) for name, (alone, *several) in groups]
 
 
@@ -74,38 +79,37 @@ def details(setups: list[Setup]) -> list[str]:
     return table("A model, not a measurement: a step's terms on H100s", columns, rows)
 
 
-def epochs(setups: list[Setup], epoch_rows: float) -> list[str]:
-    rows = []
-    for setup in setups:
-        if setup.table_bytes > GPU_BYTES:
-            continue
-        stages = streamed_step_stages(setup)
+def epochs(setups: list[Setup], host: HostCosts, epoch_rows: float) -> list[str]:
+    def seconds(setup: Setup, streamed: bool) -> Terms:
         steps = epoch_rows / setup.work.rows
-        rows.append(
-            [
-                f"{setup.work.rows:,.0f}",
-                setup.replicas,
-                f"{setup.table_bytes / 1e9:.1f}",
-                f"{sum(setup.exchanged.values()) / 1e6:.1f}",
-                f"{1e6 * stages['GPUs']:,.0f}",
-                *(f"{steps * seconds:,.0f}" for seconds in stages.values()),
-            ]
-        )
-    title = f"A model, not a measurement: an epoch of {epoch_rows:,.0f} rows on H100s"
-    columns = "batch | GPUs | GB of table on each | MB exchanged a step | µs a step on the GPUs"
-    return table(title, f"{columns} | s reading | s staging | s uploading | s on the GPUs", rows)
+        return {name: steps * time for name, time in step_stages(setup, host, streamed).items()}
+
+    def outcome(alone: Setup, setup: Setup, streamed: bool) -> list[str]:
+        stages = seconds(setup, streamed)
+        speedup = max(seconds(alone, streamed).values()) / max(stages.values())
+        times = [f"{time:.1f}" for time in stages.values() if time]
+        return [*times, f"{speedup / setup.replicas:.0%}"]
+
+    rows = [
+        [name, setup.replicas, *outcome(alone, setup, True), *outcome(alone, setup, False)]
+        for name, alone, several in families(setups)
+        for setup in [alone, *(each for each in several if each.sharded)]
+    ]
+    title = f"A model, not a measurement: seconds for an epoch of {epoch_rows:,.0f} rows on H100s"
+    columns = "workload, batch | GPUs | streamed: on the GPUs | loader | disk | efficiency"
+    return table(title, f"{columns} | in memory: on the GPUs | loader | efficiency", rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("counts", type=Path)
     parser.add_argument("--details", action="store_true", help="every set-up's time and terms")
-    parser.add_argument("--epoch-rows", type=float, help="an epoch over so many rows in files")
+    parser.add_argument("--host", type=Path, help="what host_work printed, for a whole epoch")
     options = parser.parse_args()
     entries = json.loads(options.counts.read_text())
     setups = [Setup(**entry | {"work": StepWork.of(entry["work"])}) for entry in entries]
-    if options.epoch_rows:
-        print("\n".join(epochs(setups, options.epoch_rows)))
+    if options.host:
+        print("\n".join(epochs(setups, json.loads(options.host.read_text()), 1e9)))
     else:
         print("\n".join((details if options.details else summary)(setups)))
 

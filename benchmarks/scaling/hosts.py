@@ -4,12 +4,17 @@ import argparse
 import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+
+import numpy as np
+import scipy.sparse
+from sklearn.datasets import dump_svmlight_file
 
 from benchmarks.common import processes, workloads
 from benchmarks.common.command import Command
@@ -18,6 +23,8 @@ from benchmarks.common.jobs import Job, workload_job
 from benchmarks.common.markdown import megabytes, spread, table
 
 ALONE = "one process"
+PARTS = 32
+TEXT_EPOCHS = 3
 
 
 def mpirun(ranks: int) -> tuple[str, ...]:
@@ -59,6 +66,45 @@ def speed(command: Command, job: Job, rounds: int, failures: list[str]) -> list[
     return table("Speed on click, with one thread each", "run | seconds an epoch | speed-up", rows)
 
 
+def from_text(command: Command, job: Job, rounds: int, failures: list[str]) -> list[str]:
+    """Whole runs, which parse the parts, train, validate and save, with each rank's share."""
+    folder = command.scratch / "text"
+    folder.mkdir()
+    x, y = scipy.sparse.load_npz(job.data), np.load(job.labels)
+    for number, rows in enumerate(np.array_split(np.arange(job.rows), PARTS)):
+        dump_svmlight_file(x[rows], y[rows], str(folder / f"part-{number:02}"), zero_based=False)
+    model = command.scratch / "model"
+    flags = ["--data", folder, "--hidden", ",".join(map(str, job.hidden)), "--model", model]
+    flags += ["--batch-size", job.batch_size, "--device", "cpu", "--threads", 1, "--json"]
+    seconds: dict[str, list[float]] = {ALONE: [], "two ranks": []}
+
+    def train(ranks: int, epochs: int) -> processes.Finished:
+        model.unlink(missing_ok=True)
+        launcher = mpirun(ranks) if ranks > 1 else ()
+        return processes.run([*launcher, command.program, *flags, "--epochs", epochs])
+
+    def turn(name: str) -> None:
+        start = time.perf_counter()
+        train(1 if name == ALONE else 2, TEXT_EPOCHS)
+        seconds[name].append(time.perf_counter() - start)
+
+    interleave("from text", {name: partial(turn, name) for name in seconds}, rounds, failures)
+    speeds = [
+        [name, spread(times, ".2f"), f"{median(seconds[ALONE]) / median(times):.2f}x"]
+        for name, times in seconds.items()
+    ]
+    shares = []
+    for ranks in (2, 4, 8):
+        counts = [list(rank.values()) for rank in train(ranks, 1).answer["ranks"]]
+        fullest = ranks * np.max(counts, axis=0) / np.sum(counts, axis=0)
+        shares.append([ranks, *(f"{share:.2f}/N" for share in fullest)])
+    title = f"From {PARTS} parts of text to a model, with {TEXT_EPOCHS} epochs and one thread each"
+    return [
+        *table(title, "run | seconds, start to exit | speed-up", speeds),
+        *table("The fullest rank's share", "ranks | bytes parsed | non-zeros", shares),
+    ]
+
+
 def peaks(command: Command, job: Job, ranks: int) -> list[int]:
     """The fullest rank's, in a run that validates and saves a checkpoint, and in its resumption."""
     checkpoint = command.scratch / "checkpoint"
@@ -95,16 +141,19 @@ def main() -> None:
     parser.add_argument("program", type=Path)
     parser.add_argument("folder", type=Path, help="for the workloads and temporary files")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--only", choices=["speed", "memory"])
+    parser.add_argument("--only", choices=["speed", "text", "memory"])
     options = parser.parse_args()
     job = workload_job(options.folder / "workloads", workloads.CLICK, "cpu")
     failures: list[str] = []
     with TemporaryDirectory(dir=options.folder) as scratch:
         command = Command(options.program.resolve(), Path(scratch))
-        if options.only != "memory":
-            print("\n".join(speed(command, job, options.rounds, failures)))
-        if options.only != "speed":
-            print("\n".join(memory(command, job)))
+        parts = {
+            "speed": lambda: speed(command, job, options.rounds, failures),
+            "text": lambda: from_text(command, job, options.rounds, failures),
+            "memory": lambda: memory(command, job),
+        }
+        for name in [options.only] if options.only else parts:
+            print("\n".join(parts[name]()), flush=True)
     sys.exit("\n".join(failures) or None)
 
 

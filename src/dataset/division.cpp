@@ -42,9 +42,9 @@ EntrySums sum_entries(const RowSource& source, Ownership ownership) {
   return sums;
 }
 
-Chunk with_share(Chunk chunk, Ownership ownership) {
+Chunk with_share(Chunk chunk, Need need, Ownership ownership) {
   if (!chunk.features) return chunk;
-  chunk.row_scales = row_values(unit_scales(*chunk.features));
+  if (need == Need::kUnitScales) chunk.row_scales = row_values(unit_scales(*chunk.features));
   chunk.features = shared(share_of(*chunk.features, ownership));
   return chunk;
 }
@@ -52,12 +52,12 @@ Chunk with_share(Chunk chunk, Ownership ownership) {
 Source share_of_rows(const DatasetInfo& data, Index memory_limit, Ownership ownership) {
   const Source whole = data.source;
   if (whole->windows_fingerprint().empty())
-    return memory_source(with_share(whole->read(0, Need::kAll), ownership));
+    return memory_source(with_share(whole->read(0, Need::kAll), Need::kUnitScales, ownership));
   const auto read = [=](Range rows, Need need) {
     const auto& chunks = whole->chunks();
     const auto found = std::ranges::lower_bound(chunks, rows.begin, {},
                                                 [](const auto& one) { return one.place.begin; });
-    return with_share(whole->read(found - chunks.begin(), need), ownership);
+    return with_share(whole->read(found - chunks.begin(), need), need, ownership);
   };
   return spill_source(data.file, whole->chunks(), read, memory_limit, "");
 }

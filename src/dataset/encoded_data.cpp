@@ -141,7 +141,9 @@ EncodedData::EncodedData(const Dataset& data, InputSpec model, bool labelled, bo
   };
   rows_ = given.source->map(
       {.apply = encode,
-       .needs = are_alike ? Need::kAll : Need::kLabels,
+       .needs = given.division && model_.normalize_rows ? Need::kUnitScales
+                : are_alike                             ? Need::kAll
+                                                        : Need::kLabels,
        .observe = count_dropped,
        .observes = may_drop(map, given, model_.schema.features) ? Need::kAll : Need::kLabels});
   ignored_.features = std::ssize(unknown);

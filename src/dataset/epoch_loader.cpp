@@ -1,8 +1,22 @@
 #include "dataset/epoch_loader.hpp"
 
+#include "base/thread_pool.hpp"
 #include "kernels/math/random_keys.hpp"
 
 namespace sparsetrain {
+
+void note_fullest(Batches& all, int threads) {
+  std::vector<Index> nonzeros(threads);
+  std::vector<Index> targets(threads);
+  ThreadPool(threads).run(threads, [&](Index i, int /*thread*/) {
+    const Range own{all.count() * i / threads, all.count() * (i + 1) / threads};
+    if (own.size() == 0) return;
+    nonzeros[i] = all.part(own).most_nonzeros();
+    targets[i] = all.part(own).most_targets();
+  });
+  all.known_most_nonzeros = std::ranges::max(nonzeros);
+  all.known_most_targets = std::ranges::max(targets);
+}
 
 Batches EpochLoader::batches(Index epoch, Range wanted) {
   if (!prepared_[current_].holds(epoch, wanted.begin)) {
@@ -35,8 +49,8 @@ void EpochLoader::prepare(Prepared& prepared, Index epoch, Index batch) const {
   if (settings_.sampled_outputs > 0)
     all = prepared.candidates.emplace(all, settings_.sampled_outputs, key).batches();
   if (settings_.tied) all = prepared.tied.emplace(all, *settings_.tied, key).batches();
-  all.known_most_nonzeros = all.most_nonzeros();
-  all.known_most_targets = all.most_targets();
+  all.is_share = settings_.is_share;
+  note_fullest(all, settings_.threads);
   prepared.range = {plan->places(window).begin / size, divide_up(plan->places(window).end, size)};
   prepared.epoch = epoch;
 }

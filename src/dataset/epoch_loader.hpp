@@ -10,6 +10,9 @@
 
 namespace sparsetrain {
 
+/// Counts the non-zeros and the targets of the fullest batch, once for all passes.
+void note_fullest(Batches& all, int threads);
+
 /// The batches of a fit's epochs, which depend on the seed and the epoch's number alone. While one
 /// window is in use, a thread prepares the next, even of the next epoch: its rows and their order,
 /// its sampled outputs or negatives, and the counts by which back ends size their buffers.
@@ -22,6 +25,8 @@ class EpochLoader {
     Index sampled_outputs = 0;
     Index end_epoch = 0;  ///< the first that is not worth preparing
     std::optional<TiedDraws> tied{};
+    bool is_share = false;  ///< as in Batches
+    int threads = loader_threads();
   };
 
   EpochLoader(Source source, const Settings& settings)

@@ -191,10 +191,9 @@ void leave_on_disk(DatasetInfo& data, const std::shared_ptr<const StoredParts>& 
   }
   const auto read = [=, name = data.file](Range rows, Need need) {
     Chunk chunk;
-    if (need == Need::kAll || features_are_labels) {
+    if (need >= Need::kAll || features_are_labels)
       chunk.features = std::make_shared<SparseMatrix>(parts->features().read(rows));
-      chunk.row_scales = parts->features().unit_scales(rows);
-    }
+    if (need == Need::kUnitScales) chunk.row_scales = parts->features().unit_scales(rows);
     if (origin != LabelOrigin::kNone) {
       chunk.labels = std::make_shared<Labels>(
           features_are_labels ? without_lone_column(as_labels(name, chunk.features, rows.begin))

@@ -4,6 +4,8 @@
 #include <array>
 #include <future>
 
+#include "base/machine.hpp"
+
 namespace sparsetrain {
 
 Rows Chunk::rows() const {
@@ -16,6 +18,9 @@ Rows Chunk::rows() const {
         std::tie(row_scales->values, row_scales->identity);
   return {examples, *order, seen.get(), dropped_labels.matrix.get()};
 }
+
+// With more, the chunks being read would exceed their eighth of the memory limit.
+int loader_threads() { return std::clamp(usable_cores() / 2, 1, 4); }
 
 Index WindowPlan::window_holding(Index place) const {
   return std::ranges::upper_bound(starts_, place) - starts_.begin() - 1;

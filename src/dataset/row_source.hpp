@@ -55,7 +55,12 @@ struct Chunk {
 };
 
 /// What a reader will look at. With kLabels, a chunk may lack its features and their scales.
-enum class Need { kLabels, kAll };
+/// Streamed rows that ranks divide bring the scales of the whole rows only with kUnitScales.
+enum class Need { kLabels, kAll, kUnitScales };
+
+/// How many threads prepare a window for training. Several GPUs take rows faster than one thread
+/// can supply them.
+int loader_threads();
 
 /// One pass over an encoded source, cut into windows of whole batches that each fit memory.
 class WindowPlan {

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <future>
 
 #include "base/errors.hpp"
 #include "base/machine.hpp"
+#include "base/ordered_work.hpp"
 #include "kernels/math/random_keys.hpp"
 #include "sparse/row_order.hpp"
 
@@ -15,8 +17,8 @@ namespace {
 class GatheredWindows final : public WindowPlan {
  public:
   GatheredWindows(const RowSource& source, Index window_bytes, Index batch_size,
-                  std::optional<std::uint64_t> key)
-      : source_(source), key_(key) {
+                  std::optional<std::uint64_t> key, Index readers = 1)
+      : source_(source), key_(key), readers_(readers) {
     constexpr Index kMostBytes = Index{16} << 30;  // A window's rows are numbered in 32 bits.
     for (std::int32_t chunk = 0; chunk < std::ssize(source.chunks()); ++chunk) {
       if (source.chunks()[chunk].rows > 0) chunks_.push_back(chunk);
@@ -42,16 +44,33 @@ class GatheredWindows final : public WindowPlan {
   Rows read(Index window, Window& buffer) const override {
     const Range wanted = places(window);
     buffer.clear();
-    Index i = std::ranges::upper_bound(chunk_starts_, wanted.begin) - chunk_starts_.begin() - 1;
-    for (; chunk_starts_[i] < wanted.end; ++i) {
+    Index next = std::ranges::upper_bound(chunk_starts_, wanted.begin) - chunk_starts_.begin() - 1;
+    std::vector<std::pair<Index, Chunk>> held(readers_);
+    const auto take = [&](Index reader) {
+      held[reader] = {next, {}};
+      if (chunk_starts_[next] >= wanted.end) return false;
+      ++next;
+      return true;
+    };
+    const auto read = [&](Index reader) {
+      held[reader].second = source_.read(chunks_[held[reader].first], Need::kAll);
+    };
+    const auto append = [&](Index reader, Index stage) {
+      const auto& [i, chunk] = held[reader];
       const Index begin = std::max(wanted.begin, chunk_starts_[i]);
       const Index end = std::min(wanted.end, chunk_starts_[i + 1]);
-      const Chunk chunk = source_.read(chunks_[i], Need::kAll);
       Rows rows = chunk.rows();
       rows.order = rows.order.subspan(begin - chunk_starts_[i], end - begin);
-      buffer.append(rows);
-    }
-    return key_ ? buffer.shuffled(buffer.finish(), subkey(*key_, window + 1)) : buffer.finish();
+      stage == 0 ? buffer.append_features(rows) : buffer.append_others(rows);
+    };
+    std::future<void> ordering =
+        std::async(readers_ > 1 ? std::launch::async : std::launch::deferred, [&] {
+          buffer.order_rows(wanted.size(),
+                            key_ ? std::optional(subkey(*key_, window + 1)) : std::nullopt);
+        });
+    run_in_order(readers_, {take, read, append, 2});
+    ordering.get();
+    return buffer.finish();
   }
 
   std::uint64_t key_of(Index window, std::uint64_t key) const override {
@@ -61,6 +80,7 @@ class GatheredWindows final : public WindowPlan {
  private:
   const RowSource& source_;
   std::optional<std::uint64_t> key_;
+  Index readers_;
   std::vector<std::int32_t> chunks_;
   std::vector<Index> chunk_starts_{0};
 };
@@ -68,10 +88,12 @@ class GatheredWindows final : public WindowPlan {
 class SpillSource final : public RowSource {
  public:
   SpillSource(std::string file, std::vector<ChunkInfo> chunks,
-              std::function<Chunk(Range, Need)> read_rows, Index memory_limit, std::string features)
+              std::function<Chunk(Range, Need)> read_rows, Index memory_limit, std::string features,
+              Index readers)
       : file_(std::move(file)),
         read_rows_(std::move(read_rows)),
         limit_(memory_limit),
+        readers_(readers),
         known_{std::move(features)} {
     chunks_ = std::move(chunks);
   }
@@ -121,8 +143,9 @@ class SpillSource final : public RowSource {
       require_room_for_batch(batch_size);
       return std::make_unique<GatheredWindows>(*this, limit_ / 16 / 2, batch_size, 0);
     }
-    const Index bytes = use == WindowPlan::Use::kTraining ? limit_ / 8 * 3 : limit_ / 16;
-    return std::make_unique<GatheredWindows>(*this, bytes, batch_size, key);
+    return use == WindowPlan::Use::kTraining
+               ? std::make_unique<GatheredWindows>(*this, limit_ / 8 * 3, batch_size, key, readers_)
+               : std::make_unique<GatheredWindows>(*this, limit_ / 16, batch_size, key);
   }
 
   Index spare_bytes() const override { return limit_ / 16; }
@@ -155,6 +178,7 @@ class SpillSource final : public RowSource {
   std::string file_;
   std::function<Chunk(Range, Need)> read_rows_;
   Index limit_;
+  Index readers_;
   std::vector<std::function<Chunk(Index, Chunk)>> steps_;  ///< The first is the encoding.
   Need least_need_ = Need::kLabels;
   std::vector<Index> held_out_rows_;  ///< of each chunk
@@ -166,9 +190,9 @@ class SpillSource final : public RowSource {
 
 Source spill_source(std::string file, std::vector<RowSource::ChunkInfo> chunks,
                     std::function<Chunk(Range, Need)> read, Index memory_limit,
-                    std::string features) {
+                    std::string features, Index readers) {
   return std::make_shared<SpillSource>(std::move(file), std::move(chunks), std::move(read),
-                                       memory_limit, std::move(features));
+                                       memory_limit, std::move(features), readers);
 }
 
 }  // namespace sparsetrain

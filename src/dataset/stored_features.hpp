@@ -82,7 +82,7 @@ class StoredFeatures {
   StatedWidth stated_width_;
   StoredMatrix matrix_;
   Index nonzeros_ = 0;
-  SpillBuffer<Index> whole_offsets_;
+  PackedOffsets whole_offsets_;
   SpillBuffer<float> unit_scales_;
   StoredMatrix passed_;  ///< as in FileContents
   std::vector<Piece> pieces_;

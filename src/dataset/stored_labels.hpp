@@ -70,7 +70,7 @@ class StoredLabels {
   std::int32_t place_of(const Piece& piece, long double number) const;
 
   std::string name_;
-  SpillBuffer<long double> numbers_;
+  PackedNumbers<long double> numbers_;
   StoredMatrix matrix_;
   std::vector<Piece> pieces_;
   std::shared_ptr<std::vector<Part>> parts_ = std::make_shared<std::vector<Part>>();

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "io/bytes/spill_buffer.hpp"
+#include "io/bytes/packed_numbers.hpp"
 #include "sparse/sparse_matrix.hpp"
 
 namespace sparsetrain {
@@ -32,7 +32,7 @@ class StoredMatrix {
   SparseMatrix take(Index columns);
 
  private:
-  SpillBuffer<Index> offsets_;
+  PackedOffsets offsets_;
   SpillBuffer<std::int32_t> indices_;
   SpillBuffer<float> values_;
 };

@@ -62,22 +62,29 @@ void Window::clear() {
   row_scales_.truncate(0);
 }
 
-void Window::append(const Rows& rows) {
+void Window::append_features(const Rows& rows) {
+  features_.append(*rows.examples.features, rows.order);
+}
+
+void Window::append_others(const Rows& rows) {
   const Examples& examples = rows.examples;
   if (rows.missed != nullptr) {
-    missed_.pad_to(features_.rows());
+    missed_.pad_to(targets_.rows());
     missed_.append(*rows.missed, rows.order);
   }
-  features_.append(*examples.features, rows.order);
   if (examples.targets != nullptr) targets_.append(*examples.targets, rows.order);
   if (rows.seen != nullptr) seen_.append(*rows.seen, rows.order);
   append_chosen(weights_, examples.weights, rows.order);
   append_chosen(row_scales_, examples.row_scales, rows.order);
 }
 
+void Window::order_rows(Index count, std::optional<std::uint64_t> key) {
+  order_ = all_rows(count);
+  if (key) shuffle_rows(order_, *key);
+}
+
 Rows Window::finish() {
   const SparseMatrix* features = features_.finish();
-  order_ = all_rows(features->rows);
   if (missed_.rows() > 0) missed_.pad_to(features->rows);
   return {{features, targets_.finish(), contents_of(weights_), contents_of(row_scales_),
            next_identity(), next_identity()},
@@ -87,10 +94,8 @@ Rows Window::finish() {
 }
 
 Rows Window::shuffled(Rows rows, std::uint64_t key) {
-  if (rows.order.data() != order_.data()) {
-    order_.reserve(rows.count());
-    std::ranges::copy(rows.order, order_.begin());
-  }
+  order_.reserve(rows.count());
+  std::ranges::copy(rows.order, order_.begin());
   const std::span order(order_.data(), rows.order.size());
   shuffle_rows(order, key);
   rows.order = order;

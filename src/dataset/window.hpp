@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "base/growing_array.hpp"
 #include "sparse/batches.hpp"
@@ -11,9 +12,16 @@ namespace sparsetrain {
 class Window {
  public:
   void clear();
-  void append(const Rows& rows);
 
-  /// What was appended, in that order.
+  // Rows are appended by both of these, which two threads may call at once.
+  void append_features(const Rows& rows);
+  void append_others(const Rows& rows);
+
+  /// Sets the order of the `count` rows that are being appended, which may go on meanwhile. Without
+  /// a key it is that of their appending.
+  void order_rows(Index count, std::optional<std::uint64_t> key);
+
+  /// What was appended, in the order that order_rows() has set.
   Rows finish();
 
   /// The same rows in the order that the key gives.

@@ -20,8 +20,11 @@ Rows gather_rows(const RowSource& source, std::span<const Index> places, Window&
     std::vector<std::int32_t> rows(within.size());
     std::ranges::transform(within, rows.begin(),
                            [&](Index place) { return (*chunk.order)[place - before]; });
-    buffer.append({chunk.rows().examples, rows});
+    const Rows chosen{chunk.rows().examples, rows};
+    buffer.append_features(chosen);
+    buffer.append_others(chosen);
   }
+  buffer.order_rows(std::ssize(places), {});
   return buffer.finish();
 }
 

@@ -30,9 +30,10 @@ class FitLoop {
                checkpoint_bytes(engine.network(), training, task.keeps_best())),
         saved_steps_(std::exchange(state.is_on_disk, false) ? position_.steps : -1),
         is_saved_(saved_steps_ >= 0),
-        loader_(task.rows.training, {task.rows.sample.batch_size, options_.shuffle, training.seed,
-                                     training.objective.sampled_softmax,
-                                     position_.earlier_epochs + options_.epochs, tied_draws()}) {}
+        loader_(task.rows.training,
+                {task.rows.sample.batch_size, options_.shuffle, training.seed,
+                 training.objective.sampled_softmax, position_.earlier_epochs + options_.epochs,
+                 tied_draws(), task.rows.sharers() != nullptr}) {}
 
   FitOutcome run() {
     try {

@@ -11,6 +11,7 @@
 namespace sparsetrain {
 namespace {
 
+constexpr const char* kDigestSetting = "features' digest";
 constexpr const char* kWindowsSetting = "streaming windows (see --memory-limit)";
 
 Monitor default_monitor(const Metrics& metrics, const FitRows& rows, const Network& network) {
@@ -29,7 +30,7 @@ Settings data_settings(const FitRows& rows) {
   Settings settings = settings_of_rows(*rows.training);
   // The source's own checksum, the only one that version 1 stored, needs whole rows.
   if (rows.sharers() != nullptr) settings.erase("features");
-  if (rows.data != nullptr) settings["features' values"] = digest_of_features(*rows.data);
+  if (rows.data != nullptr) settings[kDigestSetting] = digest_of_features(*rows.data);
   Checksum split;
   rows.training->add_choice_of_rows(split);
   if (rows.validation) {
@@ -166,8 +167,10 @@ std::string differences(const Settings& earlier, const Settings& now) {
     if (present == now.end() || present->second == value) continue;
     found.push_back(name.starts_with("--")
                         ? fmt::format("{} {} (now {})", name, value, present->second)
-                        : "other " + name);
+                    : name == kDigestSetting ? "other features"
+                                             : "other " + name);
   }
+  found.erase(std::ranges::unique(found).begin(), found.end());
   return fmt::format("{}", fmt::join(found, ", "));
 }
 

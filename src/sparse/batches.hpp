@@ -60,7 +60,8 @@ struct Batches {
   Index known_most_nonzeros = 0;
   std::optional<Index> known_most_targets{};  ///< the same of the targets
 
-  TiedLayout tied{};  ///< of TiedBatches, in host memory
+  TiedLayout tied{};      ///< of TiedBatches, in host memory
+  bool is_share = false;  ///< The features are known to be only those that this rank owns.
 
   Index count() const { return divide_up(std::ssize(order), batch_size); }
 
@@ -82,7 +83,8 @@ struct Batches {
         candidates_a_batch,
         known_most_nonzeros,
         known_most_targets,
-        links};
+        links,
+        is_share};
   }
 
   std::span<const std::int32_t> rows(Index batch) const {

@@ -13,10 +13,9 @@ SparseMatrix one_entry_a_row(Index rows, Index columns, const EntryOf& entry_of)
   Index count = 0;
   for (Index row = 0; row < rows; ++row) {
     const Entry entry = entry_of(row);
-    if (entry.value != 0) {
-      matrix.indices[count] = entry.index;
-      matrix.values[count++] = entry.value;
-    }
+    matrix.indices[count] = entry.index;
+    matrix.values[count] = entry.value;
+    count += static_cast<Index>(entry.value != 0);  // A branch on binary labels is a coin toss.
     matrix.offsets[row + 1] = count;
   }
   matrix.indices.truncate(count);

@@ -84,7 +84,7 @@ TEST(Cpu, ThreadsChangeNoBit) {
   }
 }
 
-TEST(Cpu, ThreadsChangeNoBitOfNormsMeasuresOrSampledOutputs) {
+TEST(Cpu, ThreadsChangeNoBitOfNormsMeasuresOrManyOutputs) {
   const std::vector<Job> jobs{
       {{.classes = 150,
         .activation = Activation::kGelu,
@@ -104,7 +104,11 @@ TEST(Cpu, ThreadsChangeNoBitOfNormsMeasuresOrSampledOutputs) {
        wavering(1e-2)},
       {{.loss = Loss::kHuber, .norm = Norm::kLayer, .weighted = true},
        {.first_layer = FirstLayer::kDense, .kind = Optimizer::kNadam, .clip_norm = 0.1},
-       {.l1 = 1e-4}}};
+       {.l1 = 1e-4}},
+      {{.classes = kFewestWideOutputs + 5, .loss = Loss::kSigmoid, .bf16_table = true},
+       {.first_layer = FirstLayer::kTouched}},
+      {{.classes = kFewestWideOutputs, .loss = Loss::kMultinomial},
+       {.first_layer = FirstLayer::kTouched, .kind = Optimizer::kRowwiseAdagrad}}};
   for (Job job : jobs) {
     job.sizes.rows = 330;
     job.sizes.features = 500;
@@ -124,18 +128,19 @@ TEST(Cpu, ThreadsChangeNoBitOfNormsMeasuresOrSampledOutputs) {
 // The long pass takes more than one sweep, and the many short ones run the sweeps' clock over.
 TEST(Cpu, LookingAheadChangesNoBit) {
   constexpr Index kRows = 4500;
-  const Problem problem({.rows = kRows, .features = 1500, .hidden = {19}, .dropout = 0.1F});
   struct Case {
     int replicas;
     Placement placement;
     OptimizerOptions optimizer;  ///< At a beta1 of 0.97 a drift outlasts the look ahead.
     Index batch_size;
     LearningRates rates{};
+    bool bf16_table = false;
   };
   for (const Case& given :
        {Case{1, Placement::kMirrored, {}, 1},
         {1, Placement::kMirrored, {.beta1 = 0.97}, 5},
         {2, Placement::kMirrored, {.beta1 = 0.5}, 15},
+        {2, Placement::kSharded, {}, 15, {}, true},
         {3, Placement::kSharded, {}, 15, wavering(1e-3)},
         {1,
          Placement::kMirrored,
@@ -143,6 +148,11 @@ TEST(Cpu, LookingAheadChangesNoBit) {
          15,
          wavering(1e-2)},
         {1, Placement::kMirrored, {.kind = Optimizer::kRmsprop, .momentum = 0.5}, 15}}) {
+    const Problem problem({.rows = kRows,
+                           .features = 1500,
+                           .hidden = {19},
+                           .dropout = 0.1F,
+                           .bf16_table = given.bf16_table});
     const auto run = [&](Index pass_rows) {
       TrainConfig training{given.optimizer};
       training.optimizer.first_layer = FirstLayer::kTouched;

@@ -27,8 +27,17 @@ NARROW = replace(WIDE, columns=900, features=1000, touched_rows_only=0)
 NOTHING = {"all-reduce": 0, "all-gather": 0, "reduce-scatter": 0}
 
 
+HOST = {
+    "decoding": (30e-9, 1e-9),
+    "joining": (0, 1e-10),
+    "joining targets": (6e-9, 0),
+    "shuffling": (5e-9, 0),
+    "counting": (8e-9, 0),
+}
+
+
 def setup_of(work, replicas=1, sharded=False, exchanged=None):
-    return Setup("w", replicas, sharded, sharded, 40_000, work, NOTHING | (exchanged or {}))
+    return Setup("w", False, replicas, sharded, sharded, work, NOTHING | (exchanged or {}))
 
 
 @pytest.fixture
@@ -85,11 +94,17 @@ def test_a_ring_over_hosts_leaves_each_but_the_last(monkeypatch):
     assert ring_seconds("all-reduce", 0, 64, "hosts") == 2 * (56 + 7 * 100)
 
 
-def test_more_gpus_divide_the_table_but_not_the_reading():
-    few, many = (setup_of(replace(WIDE, features=100e6), gpus, True) for gpus in (8, 64))
-    assert (few.table_bytes, many.table_bytes) == (15e9, 1.875e9)
-    for setup in (few, many):
-        assert gpu_model.streamed_step_stages(setup)["reading"] == pytest.approx(160e-6)
+def test_ranks_divide_the_hosts_work_on_non_zeros_but_not_that_on_rows():
+    shared = setup_of(replace(WIDE, nonzeros=5000), 8, True)
+    for setup, microseconds in [
+        (setup_of(WIDE), {"loader": 80 / 4 + 2, "disk": 161}),
+        (shared, {"loader": 41.5 / 4 + 2, "disk": 21}),
+    ]:
+        stages = gpu_model.step_stages(setup, HOST, streamed=True)
+        assert {name: 1e6 * stages[name] for name in microseconds} == pytest.approx(microseconds)
+    in_memory = gpu_model.step_stages(shared, HOST, streamed=False)
+    assert (in_memory["loader"], in_memory["disk"]) == pytest.approx((7e-6, 0))
+    assert stages["GPUs"] - in_memory["GPUs"] == pytest.approx(6e-6)
 
 
 def test_exchanges_take_turns_and_cost_only_the_wait(slow_link):
@@ -113,7 +128,9 @@ def test_every_counted_byte_crosses_the_link(slow_link, work):
 def test_only_sharding_divides_the_update_of_a_wide_table():
     alone = step_terms(setup_of(WIDE), "NVLink")["table"]
     quarter = replace(WIDE, nonzeros=10_000, columns=5_000)
-    assert step_terms(setup_of(quarter, 4, True), "NVLink")["table"] == pytest.approx(alone / 4)
+    partial_sums = 1000 * 400 / gpu_model.MEMORY_BYTES_A_SECOND
+    sharded = step_terms(setup_of(quarter, 4, True), "NVLink")["table"]
+    assert sharded == pytest.approx(alone / 4 + partial_sums)
     forward_gather = (40_000 * 4 + 20_000 * 8) * 100 / gpu_model.MEMORY_BYTES_A_SECOND
     mirrored = step_terms(setup_of(WIDE, 4), "NVLink")["table"]
     assert mirrored == pytest.approx(alone - 0.75 * forward_gather)
@@ -122,6 +139,6 @@ def test_only_sharding_divides_the_update_of_a_wide_table():
 def test_the_tables_say_that_they_are_a_model():
     setups = [setup_of(WIDE), setup_of(WIDE, 2), setup_of(WIDE, 2, True)]
     tables = [gpu_model_tables.summary(setups), gpu_model_tables.details(setups)]
-    for lines in (*tables, gpu_model_tables.epochs(setups, 1e9)):
+    for lines in (*tables, gpu_model_tables.epochs(setups, HOST, 1e9)):
         assert "A model, not a measurement" in lines[0]
         assert len({line.count("|") for line in lines[2:-1]}) == 1

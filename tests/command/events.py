@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import ml_dtypes  # noqa: F401  It gives NumPy the type of a bf16 table.
 import numpy as np
 import pandas as pd
 from safetensors.numpy import load_file

@@ -150,7 +150,7 @@ def test_a_large_checkpoint_is_written_in_shares_and_resumes_on_any_number_of_ra
 
     shutil.copy("earlier", "state")
     Path("data/part-03").write_text(libsvm(2 * x[300:400], y[300:400]))
-    assert "other features' values" in MPI.run(resume, 2, status=2).stderr
+    assert "other features" in MPI.run(resume, 2, status=2).stderr
 
 
 def test_ranks_with_disks_of_their_own_leave_one_whole_checkpoint():

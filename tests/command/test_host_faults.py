@@ -45,10 +45,18 @@ def assert_resumes_to_the_same_bytes(checkpoint, ranks):
 
 def test_ranks_that_differ_are_refused_with_all_that_differs(problem):
     np.save("other.npy", np.roll(problem[1], 1))
-    odd = f"{RUN} --lr 0.5 --labels other.npy"
-    complaint = complaint_of([RUN, RUN, odd])
+    whole = RUN.replace("--shard", "--no-shard")
+    complaint = complaint_of([whole, whole, f"{whole} --lr 0.5 --labels other.npy"])
     for phrase in ["rank 2 on", "--lr (0.5, not 0.0", "the labels"]:
         assert phrase in complaint
+
+
+@pytest.mark.parametrize(
+    ("odd", "phrase"), [("--lr 0.5", "--lr (0.5, not"), ("--labels other.npy", "the labels")]
+)
+def test_ranks_that_divide_the_data_are_refused_too(problem, odd, phrase):
+    np.save("other.npy", np.roll(problem[1], 1))
+    assert phrase in complaint_of([RUN, f"{RUN} {odd}"])
 
 
 @slow

@@ -13,6 +13,7 @@ from events import LOG, QUICK, cosines, histories, save_events, save_list
 from harness import assert_refused, predict, report, run
 
 PREDICT = "predict --model m --data log.csv"
+both_precisions = pytest.mark.parametrize("seen", ["fp32", "bf16"], indirect=True)
 
 
 def ranked(flags):
@@ -31,12 +32,13 @@ def assert_best(flags, scores, k):
 
 
 @pytest.fixture
-def seen():
+def seen(request):
     table = histories(save_events())
-    run(f"{LOG} --model m {QUICK}")
+    run(f"{LOG} --model m {QUICK} --table-precision {getattr(request, 'param', 'fp32')}")
     return table
 
 
+@both_precisions
 def test_filters_and_seen_items(seen):
     scores = cosines(seen)
     assert_best(f"{PREDICT} --include-seen", scores, 5)
@@ -53,6 +55,7 @@ def test_filters_and_seen_items(seen):
     assert_refused(f"{PREDICT} --top-k 5 --only only.txt", "only.txt", "empty")
 
 
+@both_precisions
 def test_vectors_give_the_scores_and_the_similar_items(seen):
     run("embed --model m --items --output items.npy")
     run("embed --model m --data log.csv --output users.csv")

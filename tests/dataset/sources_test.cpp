@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <atomic>
+#include <cmath>
 #include <numeric>
 #include <random>
 
@@ -8,7 +9,9 @@
 #include "dataset/epoch_loader.hpp"
 #include "dataset/spill_source.hpp"
 #include "dataset/splits.hpp"
+#include "io/bytes/packed_numbers.hpp"
 #include "sparse/row_order.hpp"
+#include "tests/support/problem.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -26,7 +29,7 @@ Chunk numbered_rows(Range place, Index rows) {
 /// Each row takes one byte, and a window for training 48.
 Source on_disk(
     Index rows, Index longest_chunk, std::mt19937& random,
-    const std::function<void(Range)>& on_read = [](Range) {}) {
+    const std::function<void(Range)>& on_read = [](Range) {}, Index readers = 3) {
   std::vector<RowSource::ChunkInfo> chunks;
   for (Index first = 0; first < rows; first = chunks.back().place.end) {
     const Index length = std::min(1 + static_cast<Index>(random()) % longest_chunk, rows - first);
@@ -36,7 +39,7 @@ Source on_disk(
     on_read(place);
     return numbered_rows(place, rows);
   };
-  return spill_source("rows", chunks, read, 128, "");
+  return spill_source("rows", chunks, read, 128, "", readers);
 }
 
 void append_numbers(std::vector<std::int32_t>& numbers, const Examples& examples,
@@ -76,6 +79,69 @@ TEST(EpochLoader, GivesEachRowOnceInAnOrderThatNeitherCutsNorWorkingAheadChange)
       EXPECT_NE(numbers, std::exchange(last, numbers));
       std::ranges::sort(numbers);
       EXPECT_TRUE(std::ranges::equal(numbers, all_rows(rows)));
+    }
+  }
+}
+
+TEST(EpochLoader, GivesOneOrderWithAnyNumberOfReaders) {
+  const auto order_with = [](Index readers) {
+    std::mt19937 random(4);
+    EpochLoader loader(on_disk(500, 9, random, [](Range) {}, readers), {.batch_size = 5});
+    return epoch_of(loader, 0, {0, 100}, 100);
+  };
+  EXPECT_EQ(order_with(1), order_with(4));
+}
+
+template <class T, bool kAscending>
+void expect_packed_whole(const std::vector<T>& all, Index most_bytes) {
+  std::mt19937 random(5);
+  const auto draw = [&](Index below) { return static_cast<Index>(random()) % below; };
+  PackedNumbers<T, kAscending> packed("numbers");
+  while (packed.size() < std::ssize(all)) {
+    const Index count = std::min(draw(9000), std::ssize(all) - packed.size());
+    packed.append(std::span(all).subspan(packed.size(), count));
+    packed.spill();
+  }
+  EXPECT_LE(packed.bytes_on_disk(), most_bytes);
+  for (int trial = 0; trial < 50; ++trial) {
+    const Index begin = trial == 0 ? 0 : draw(std::ssize(all));
+    const Index count = trial == 0 ? std::ssize(all) : draw(std::ssize(all) - begin + 1);
+    EXPECT_TRUE(std::ranges::equal(packed.read({begin, begin + count}),
+                                   std::span(all).subspan(begin, count),
+                                   [](T a, T b) { return a == b || (a != a && b != b); }));
+  }
+}
+
+TEST(PackedNumbers, GiveBackEachNumberAndTakeAByteForASmallOne) {
+  constexpr Index kCount = 30'000;
+  constexpr Index kBlock = PackedOffsets::kBlock;
+  std::vector<long double> labels(kCount);
+  std::vector<Index> offsets(kCount);
+  for (Index i = 1; i < kCount; ++i) {
+    labels[i] = i % 128;
+    offsets[i] = offsets[i - 1] + i % 128;
+  }
+  expect_packed_whole<long double, false>(labels, kCount);
+  expect_packed_whole<Index, true>(offsets, kCount);
+  for (const long double odd : {128.0L, -0.5L, 0.1L, 16777217.0L, 1e300L, std::nanl("")}) {
+    labels[kBlock] = odd;
+    expect_packed_whole<long double, false>(labels, kCount + 15 * kBlock);
+  }
+  for (const Index length : {Index{1}, Index{1} << 24, Index{1} << 40}) {
+    for (Index i = 127; i < kCount; ++i) offsets[i] += length;
+    expect_packed_whole<Index, true>(offsets, kCount + 7 * kBlock);
+  }
+}
+
+TEST(EpochLoader, FindsTheFullestBatchOnAnyNumberOfThreads) {
+  for (const Index batch_size : {1, 7, 50}) {
+    const testing::Problem problem({.rows = 53});
+    const Batches plain = problem.batches(batch_size);
+    for (const int threads : {1, 3, 4}) {
+      Batches noted = plain;
+      note_fullest(noted, threads);
+      EXPECT_EQ(noted.known_most_nonzeros, plain.most_nonzeros());
+      EXPECT_EQ(noted.known_most_targets, plain.most_targets());
     }
   }
 }

@@ -240,9 +240,13 @@ def test_a_first_fit_that_diverges_keeps_its_best_weights():
     assert np.isfinite(model.predict(x)).all()
 
 
-def test_a_bad_batch_fails_its_own_call_and_leaves_the_model_as_it_was():
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"table_precision": "bf16"}, {"table_precision": "bf16", "solver": "rowwise_adagrad"}],
+)
+def test_a_bad_batch_fails_its_own_call_and_leaves_the_model_as_it_was(options):
     x, y = save_problem()
-    model, twin = (classifier().partial_fit(x, y, [0, 1, 2]) for _ in range(2))
+    model, twin = (classifier(**options).partial_fit(x, y, [0, 1, 2]) for _ in range(2))
     before = model.predict_proba(x)
     with pytest.raises(RuntimeError, match=r"by step [5-8], so this update has changed nothing"):
         model.partial_fit(x * 1e25, y)

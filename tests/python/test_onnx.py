@@ -103,6 +103,14 @@ def test_a_linear_model_and_logits(task, logits):
     assert_graph_agrees(logits)
 
 
+def test_a_bf16_table_is_widened():
+    model = fitted("multiclass", table_precision="bf16")
+    assert model.coefs_[0].dtype == np.float32
+    assert not (model.coefs_[0].view(np.uint32) & 0xFFFF).any()
+    st.export_onnx(model, "m.onnx")
+    assert_graph_agrees()
+
+
 def test_a_large_model_keeps_its_matrices_beside_the_graph(monkeypatch):
     monkeypatch.setattr("sparsetrain._onnx.MOST_INLINE_BYTES", 0)
     st.export_onnx(fitted("multiclass"), "m.onnx")

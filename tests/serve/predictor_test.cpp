@@ -45,6 +45,9 @@ std::vector<Sizes> served_sizes() {
        .transposed = true},
       {.hidden = {3}, .classes = 3, .norm = Norm::kLayer, .transposed = true},
       {.hidden = {259, 12}, .classes = 197},
+      {.features = 41, .hidden = {}, .classes = 2, .bf16_table = true},
+      {.features = 41, .hidden = {}, .classes = 21, .bf16_table = true},
+      {.features = 41, .hidden = {131, 6}, .classes = 4, .scaled = true, .bf16_table = true},
       {.hidden = {19}, .classes = 16'411, .loss = Loss::kSigmoid}};
   constexpr std::array kLosses{Loss::kSoftmax, Loss::kSigmoid, Loss::kMultinomial, Loss::kMae};
   for (int i = 0; i < 18; ++i) {
@@ -93,14 +96,16 @@ TEST(Predictor, AgreesWithFloat64OnEveryInstructionSet) {
     const Array<float> scales =
         network.normalize_rows ? unit_scales(problem.features) : Array<float>();
     problem.row_scales.assign(scales.begin(), scales.end());
-    const reference::Tensors tensors = reference::read_tensors(network, uneven_weights());
+    const SavedModel model(network);
+    const reference::Tensors tensors = sizes.bf16_table
+                                           ? reference::read_tensors(network, ModelFile(model.path))
+                                           : reference::read_tensors(network, uneven_weights());
     reference::Trace exact(network, tensors, problem.examples(), problem.order,
                            {.training = false});
     for (int layer = 0; layer < network.layers(); ++layer) exact.forward(layer);
     const reference::Matrix& logits = exact.layers.back().outputs;
     const reference::Matrix scores = exact_scores(network.loss, logits);
 
-    const SavedModel model(network);
     for (const std::int64_t set : cpu::usable_instruction_sets()) {
       SCOPED_TRACE(fmt::format("{} outputs, {}", network.outputs(), hwy::TargetName(set)));
       hwy::SetSupportedTargetsForTest(set);

@@ -131,7 +131,7 @@ void BatchFeed::start() {
     staged_rows_.plan(*pass_, table.ownership, group_batches_);
   }
   // A sort takes a group's whole capacity, and a shard's batches have far fewer entries than that.
-  if (table.is_sharded() && pass_->purpose == Purpose::kTrain) {
+  if (table.is_sharded() && pass_->purpose == Purpose::kTrain && !pass_->batches.is_share) {
     const Index own =
         resident_ ? resident_data_.most_nonzeros(queue_, *pass_) : staged_rows_.most_nonzeros();
     plan_groups(std::max<Index>(own, 1), resident_ ? kMostGroupBatches : group_batches_);

@@ -38,23 +38,23 @@ void lay_out_matrix(Arena& arena, Index rows, Index nonzeros, Csr& view) {
   arena.take(view.values, nonzeros);
 }
 
-Index ResidentMatrix::growth(const SparseMatrix& matrix, Ownership ownership) const {
+Index ResidentMatrix::growth(const SparseMatrix& matrix, Index owned, Ownership ownership) const {
   if (holds(matrix, ownership)) return 0;
   Arena measure;
   Csr unused{};
-  lay_out_matrix(measure, matrix.rows, count_owned(matrix, {0, matrix.rows}, ownership), unused);
+  lay_out_matrix(measure, matrix.rows, owned, unused);
   return memory_.growth(measure.bytes());
 }
 
-void ResidentMatrix::take(const Queue& queue, const SparseMatrix& matrix, Ownership ownership) {
+void ResidentMatrix::take(const Queue& queue, const SparseMatrix& matrix, Index owned,
+                          Ownership ownership) {
   if (holds(matrix, ownership)) return;
   identity_ = 0;
-  const Index nonzeros = count_owned(matrix, {0, matrix.rows}, ownership);
-  lay_out_in(memory_, [&](Arena& arena) { lay_out_matrix(arena, matrix.rows, nonzeros, view_); });
-  if (nonzeros == matrix.nonzeros()) {
+  lay_out_in(memory_, [&](Arena& arena) { lay_out_matrix(arena, matrix.rows, owned, view_); });
+  if (owned == matrix.nonzeros()) {
     queue.upload(std::as_bytes(std::span(matrix.offsets.data(), matrix.rows + 1)), view_.offsets);
-    queue.upload(std::as_bytes(std::span(matrix.indices.data(), nonzeros)), view_.indices);
-    queue.upload(std::as_bytes(std::span(matrix.values.data(), nonzeros)), view_.values);
+    queue.upload(std::as_bytes(std::span(matrix.indices.data(), owned)), view_.indices);
+    queue.upload(std::as_bytes(std::span(matrix.values.data(), owned)), view_.values);
   } else {
     upload_share(queue, matrix, ownership, view_);
   }
@@ -84,14 +84,19 @@ bool ResidentData::take(const Queue& queue, const Pass& pass, Ownership ownershi
   if (!held) {
     if (pass.purpose != Purpose::kTrain) return false;
     if (!features_.holds(*examples.features, ownership)) *this = {};
-    const Index growth = features_.growth(*examples.features, ownership) +
-                         targets_.growth(*examples.targets) + order_.growth(order_bytes) +
+    const SparseMatrix& features = *examples.features;
+    const Index owned = pass.batches.is_share
+                            ? features.nonzeros()
+                            : count_owned(features, {0, features.rows}, ownership);
+    const Index targets = examples.targets->nonzeros();
+    const Index growth = features_.growth(features, owned, ownership) +
+                         targets_.growth(*examples.targets, targets) + order_.growth(order_bytes) +
                          scales_.memory.growth(bytes_of<float>(std::ssize(examples.row_scales))) +
                          weights_.memory.growth(bytes_of<float>(std::ssize(examples.weights)));
     // A fifth stays free for validation's buffers, graphs and the libraries.
     if (growth > 0 && growth + reserved > free_device_bytes() / 5 * 4 / sharers) return false;
-    features_.take(queue, *examples.features, ownership);
-    targets_.take(queue, *examples.targets);
+    features_.take(queue, features, owned, ownership);
+    targets_.take(queue, *examples.targets, targets);
   }
   queue.upload(std::as_bytes(order), order_.reserve(order_bytes));
   picks_.scales = scales_.take(queue, examples.row_scales, examples.scales_identity);

@@ -16,9 +16,9 @@ class ResidentMatrix {
     return identity_ == matrix.identity && owners_ == ownership.owners;
   }
 
-  /// What take() would add to the memory in use.
-  Index growth(const SparseMatrix& matrix, Ownership ownership = {}) const;
-  void take(const Queue& queue, const SparseMatrix& matrix, Ownership ownership = {});
+  /// What take() would add to the memory in use. Both are told how many non-zeros are `owned`.
+  Index growth(const SparseMatrix& matrix, Index owned, Ownership ownership = {}) const;
+  void take(const Queue& queue, const SparseMatrix& matrix, Index owned, Ownership ownership = {});
 
   const Csr& view() const { return view_; }
 

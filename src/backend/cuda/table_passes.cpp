@@ -12,7 +12,8 @@ void TablePasses::begin_pass(const NetworkView& network, const Pass& pass, const
   network_ = &network;
   batch_ = &batch;
   training_ = pass.purpose == Purpose::kTrain;
-  mean_length_ = pass.most_nonzeros / pass.batches.batch_size / table().ownership.owners;
+  const Index owners = pass.batches.is_share ? 1 : table().ownership.owners;
+  mean_length_ = pass.most_nonzeros / pass.batches.batch_size / owners;
   measured_.reset();
   if (uses_cusparse()) rows_product_->plan(lines().most, batch.capacity, table());
   if (!training_) return;
