@@ -24,12 +24,12 @@ from benchmarks.common.markdown import megabytes, spread, table
 
 ALONE = "one process"
 PARTS = 32
-TEXT_EPOCHS = 3
 
 
 def mpirun(ranks: int) -> tuple[str, ...]:
     as_root = ["--allow-run-as-root"] if os.geteuid() == 0 else []
-    on_this_host = ["--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
+    on_this_host = ["--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
+    on_this_host += ["--mca", "oob_tcp_if_include", "lo"]
     return ("mpirun", *as_root, "--oversubscribe", *on_this_host, "-n", str(ranks))
 
 
@@ -78,14 +78,14 @@ def from_text(command: Command, job: Job, rounds: int, failures: list[str]) -> l
     flags += ["--batch-size", job.batch_size, "--device", "cpu", "--threads", 1, "--json"]
     seconds: dict[str, list[float]] = {ALONE: [], "two ranks": []}
 
-    def train(ranks: int, epochs: int) -> processes.Finished:
+    def train(ranks: int, *more: object) -> processes.Finished:
         model.unlink(missing_ok=True)
         launcher = mpirun(ranks) if ranks > 1 else ()
-        return processes.run([*launcher, command.program, *flags, "--epochs", epochs])
+        return processes.run([*launcher, command.program, *flags, *more])
 
     def turn(name: str) -> None:
         start = time.perf_counter()
-        train(1 if name == ALONE else 2, TEXT_EPOCHS)
+        train(1 if name == ALONE else 2)
         seconds[name].append(time.perf_counter() - start)
 
     interleave("from text", {name: partial(turn, name) for name in seconds}, rounds, failures)
@@ -95,10 +95,10 @@ def from_text(command: Command, job: Job, rounds: int, failures: list[str]) -> l
     ]
     shares = []
     for ranks in (2, 4, 8):
-        counts = [list(rank.values()) for rank in train(ranks, 1).answer["ranks"]]
+        counts = [list(rank.values()) for rank in train(ranks, "--epochs", 1).answer["ranks"]]
         fullest = ranks * np.max(counts, axis=0) / np.sum(counts, axis=0)
         shares.append([ranks, *(f"{share:.2f}/N" for share in fullest)])
-    title = f"From {PARTS} parts of text to a model, with {TEXT_EPOCHS} epochs and one thread each"
+    title = f"From {PARTS} parts of text to a model, with one thread each"
     return [
         *table(title, "run | seconds, start to exit | speed-up", speeds),
         *table("The fullest rank's share", "ranks | bytes parsed | non-zeros", shares),

@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <bit>
 #include <numeric>
 
 #include "base/errors.hpp"
+#include "base/input_file.hpp"
 #include "dataset/packed_piece.hpp"
 #include "dataset/reading_choice.hpp"
 #include "dataset/spill_source.hpp"
@@ -18,6 +20,29 @@ namespace {
 
 bool all_pass(ProcessGroup& group, const std::string& text) {
   return std::ranges::count(group.all_gather_texts(text), text) == group.size();
+}
+
+std::string places_and_times(const PartFiles& parts) {
+  Checksum checksum;
+  for (const std::filesystem::path& part : parts.files) {
+    checksum.add(std::filesystem::canonical(part).native())
+        .add(std::array{std::filesystem::last_write_time(part).time_since_epoch().count()});
+  }
+  return checksum.text();
+}
+
+std::string checksum_of_bytes(const PartFiles& parts) {
+  Checksum checksum;
+  Array<std::byte> block(Index{1} << 20);
+  for (const std::filesystem::path& part : parts.files) {
+    const InputFile file(part);
+    for (Index done = 0; done < file.size(); done += block.size()) {
+      const std::span bytes = std::span(block).first(std::min(block.size(), file.size() - done));
+      file.read(done, bytes);
+      checksum.add(bytes);
+    }
+  }
+  return checksum.text();
 }
 
 struct EntrySums {
@@ -84,7 +109,11 @@ bool have_same_files(ProcessGroup& group, const DataFiles& files, const DataOpti
       are_regular = are_regular && !irregular;
     }
   }
-  return all_pass(group, text) && are_regular;
+  if (!all_pass(group, text) || !are_regular) return false;
+  // A part that one rank parses for all is never compared later. Reading it is far quicker than
+  // parsing it, and is needless where all have the very same file.
+  return files.data.is_one_file() || all_pass(group, places_and_times(files.data)) ||
+         all_pass(group, checksum_of_bytes(files.data));
 }
 
 // A model's ids or hash could move a column to another owner.

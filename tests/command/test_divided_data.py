@@ -1,5 +1,6 @@
 """Ranks share the parsing, hold the non-zeros of their own features, and write their own shares."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -106,6 +107,18 @@ def test_a_model_that_numbers_its_features_otherwise_gets_whole_rows():
     save_even_parts(x, y, base=0)
     shares = same_as_one_process(f"--data data {STEPS} --init start --allow-unknown", 2)
     assert list(shares["nonzeros"]) == [x.nnz] * 2
+
+
+def test_ranks_share_the_parsing_of_copies_only_if_their_bytes_agree():
+    save_even_parts(*zipf_rows())
+    shutil.copytree("data", "copy")
+    commands = [f"--data {folder} {STEPS} --model m --json" for folder in ("data", "copy")]
+    size = sum(part.stat().st_size for part in Path("data").iterdir())
+    ranks = json.loads(MPI.run(commands).stdout)["ranks"]
+    assert sum(rank["bytes_parsed"] for rank in ranks) == size
+    part = Path("copy/part-04")
+    part.write_text(part.read_text().replace(":0.1", ":0.9", 1))
+    assert "the features" in MPI.run(commands, status=2).stderr
 
 
 def test_a_fault_in_one_ranks_part_is_named_with_its_line():

@@ -50,13 +50,15 @@ def test_rows_move_128_bits_at_a_time(kernel, architecture):
     if architecture not in re.findall(r"\d+", os.environ["CUDA_ARCHITECTURES"]):
         pytest.skip(f"this build has no code for sm_{architecture}")
     loads, stores, narrow_stores = KERNELS[kernel]
-    variants = [
-        counts
+    variants = {
+        name: counts
         for name, counts in accesses(architecture).items()
         if f"{len(kernel)}{kernel}ILi4E" in name
-    ]
+    }
     assert variants
-    for counts in variants:
-        assert counts["LDG", "128"] >= loads
-        assert counts["STG", "128"] >= stores
+    for name, counts in variants.items():
+        widths = ["128", "64"] if "Bf16" in name else ["128"]  # of four floats, or four bf16
+        assert sum(counts["LDG", bits] for bits in widths) >= loads
+        assert sum(counts["STG", bits] for bits in widths) >= stores
+        assert counts["LDG", "U16"] == counts["STG", "U16"] == 0
         assert counts["STG", "32"] <= narrow_stores
