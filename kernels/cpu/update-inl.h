@@ -45,6 +45,16 @@ struct CellPairs {
   Vector odd;
 };
 
+/// Other cores have read the weights, and a plain prefetch would leave the store to wait until
+/// their copies are gone. Compilers emit this instruction only under a flag that Highway lacks.
+HWY_INLINE void prefetch_to_write(const void* address) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  asm("prefetchw %a0" : : "p"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 template <class Cell, Formula kFormula, bool kIdleRows>
 HWY_INLINE void update_cells(const RowTable& table, const OptimizerParams& shared_rule,
                              const UpdateRun run) {
@@ -58,7 +68,7 @@ HWY_INLINE void update_cells(const RowTable& table, const OptimizerParams& share
   const bool has_firsts = kGeneral ? firsts != nullptr : kFormula == Formula::kAdam;
   const bool has_seconds = kGeneral ? seconds != nullptr : kFormula != Formula::kSgd;
   const auto prefetch = [=](Index i) SPARSETRAIN_LANES {
-    __builtin_prefetch(weights + run.next[0] + i);
+    prefetch_to_write(weights + run.next[0] + i);
     if (has_firsts) __builtin_prefetch(firsts + run.next[1] + i);
     if (has_seconds) __builtin_prefetch(seconds + run.next[2] + i);
   };
