@@ -16,6 +16,7 @@ sparsetrain_part(SPARSETRAIN_TESTS "Build the tests" SPARSETRAIN_COMMAND)
 sparsetrain_part(SPARSETRAIN_BENCHMARKS "Build the benchmarks" SPARSETRAIN_COMMAND)
 option(SPARSETRAIN_INSTALL "Make rules for installing and packaging" ${PROJECT_IS_TOP_LEVEL})
 option(SPARSETRAIN_CUDA_DOUBLE "Run the CUDA back end's tests on the host test double" ON)
+option(SPARSETRAIN_PRESENT_GPUS "Build the CUDA module only for the GPUs of this machine" OFF)
 option(SPARSETRAIN_WERROR "Treat compiler warnings as errors" OFF)
 set(SPARSETRAIN_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
 set(SPARSETRAIN_PYTHON ${PROJECT_SOURCE_DIR}/.venv/bin/python CACHE FILEPATH

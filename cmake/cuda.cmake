@@ -40,6 +40,20 @@ if(SPARSETRAIN_SANITIZE)
   return()
 endif()
 
+# CMake's own "native" fails where there is no GPU.
+if(SPARSETRAIN_PRESENT_GPUS AND NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+    OUTPUT_VARIABLE present RESULT_VARIABLE status ERROR_QUIET TIMEOUT 30)
+  string(REGEX MATCHALL "[0-9]+\\.[0-9]" present "${present}")
+  list(FILTER present EXCLUDE REGEX "^([1-6]\\..|7\\.[0-4])$")
+  if(NOT status EQUAL 0 OR NOT present)
+    message(STATUS "No GPU from Turing on is present: building without the CUDA module")
+    return()
+  endif()
+  list(REMOVE_DUPLICATES present)
+  list(TRANSFORM present REPLACE "\\.(.)" "\\1-real" OUTPUT_VARIABLE CMAKE_CUDA_ARCHITECTURES)
+endif()
+
 # Turing, Ampere (whose code Ada runs), Hopper and both Blackwells. From Hopper's PTX the driver
 # compiles for any other later GPU.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)

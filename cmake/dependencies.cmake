@@ -19,6 +19,7 @@ function(sparsetrain_require name repository tag target)
   endif()
 
   message(STATUS "${name} is not installed: fetching ${tag}")
+  set(CMAKE_UNITY_BUILD OFF)  # Their sources reuse names.
   set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
   foreach(setting IN LISTS arg_SET ITEMS BUILD_SHARED_LIBS=OFF BUILD_TESTING=OFF)
     string(REPLACE "=" ";" setting "${setting}")
@@ -79,6 +80,7 @@ if(SPARSETRAIN_TRAINING)
     set(bzip2_sources blocksort bzlib compress crctable decompress huffman randtable)
     list(TRANSFORM bzip2_sources REPLACE ".+" "${bzip2_folder}/\\0.c")
     add_library(sparsetrain_bzip2 STATIC ${bzip2_sources})
+    set_target_properties(sparsetrain_bzip2 PROPERTIES UNITY_BUILD OFF)
   endif()
 
   # What src/io/bytes/codec.cpp needs. Without liblzma or libzstd, a file of theirs is refused by

@@ -5,7 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # Installs those of the named Debian or Ubuntu packages that are missing.
 install_packages() {
-  local package missing=() as_root=()
+  local package missing=() offered=() as_root=()
   if ! command -v apt-get >/dev/null; then
     echo "There is no apt-get here, so these are taken to be installed: $*" >&2
     return
@@ -16,10 +16,19 @@ install_packages() {
   done
   ((${#missing[@]} > 0)) || return 0
   ((EUID == 0)) || as_root=(sudo)
-  echo "Installing ${missing[*]}" >&2
   "${as_root[@]}" apt-get update -qq
+  # One unknown name would stop them all, and CMake fetches a library that an older release lacks.
+  for package in "${missing[@]}"; do
+    if apt-get install --simulate "$package" >/dev/null 2>&1; then
+      offered+=("$package")
+    else
+      echo "Going on without $package, which apt cannot install here." >&2
+    fi
+  done
+  ((${#offered[@]} > 0)) || return 0
+  echo "Installing ${offered[*]}" >&2
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+    apt-get install -y -qq --no-install-recommends "${offered[@]}" >/dev/null
 }
 
 install_dependencies() {

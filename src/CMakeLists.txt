@@ -24,6 +24,19 @@ if(NOT SPARSETRAIN_TRAINING)
   return()
 endif()
 
+# Only these two sources know the commit, so that a new one compiles nothing else.
+set(commit_header ${PROJECT_BINARY_DIR}/generated/sparsetrain_commit.h)
+set(write_commit ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DHEADER=${commit_header}
+  -P ${PROJECT_SOURCE_DIR}/cmake/commit.cmake)
+execute_process(COMMAND ${write_commit})
+add_custom_target(sparsetrain_commit COMMAND ${write_commit} BYPRODUCTS ${commit_header})
+foreach(part IN ITEMS modules stamp)
+  add_library(sparsetrain_${part} OBJECT EXCLUDE_FROM_ALL modules/${part}.cpp)
+  target_include_directories(sparsetrain_${part} PRIVATE ${PROJECT_BINARY_DIR}/generated)
+  target_link_libraries(sparsetrain_${part} PRIVATE sparsetrain_internals)
+  add_dependencies(sparsetrain_${part} sparsetrain_commit)
+endforeach()
+
 file(GLOB training_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
   api/*.cpp backend/cpu/*.cpp dataset/*.cpp distributed/*.cpp engine/*.cpp explain/*.cpp fit/*.cpp
   hardware/*.cpp io/*.cpp io/bytes/*.cpp io/formats/*.cpp io/tables/*.cpp metrics/*.cpp options/*.cpp
@@ -40,7 +53,7 @@ endif()
 
 # It holds the predictor too, so that either library is enough by itself.
 sparsetrain_add_libraries(sparsetrain sparsetrain
-  OBJECTS ${predict_objects} sparsetrain_training_objects sparsetrain_cpu_kernels
+  OBJECTS ${predict_objects} sparsetrain_training_objects sparsetrain_modules sparsetrain_cpu_kernels
   LINK ${predict_links} ${codec_links} PkgConfig::libzip ${CMAKE_DL_LIBS})
 
 if(SPARSETRAIN_NVCC)

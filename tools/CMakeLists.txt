@@ -4,7 +4,6 @@ set_target_properties(sparsetrain_command PROPERTIES
   OUTPUT_NAME sparsetrain RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   BUILD_RPATH $ORIGIN)  # where the modules are looked for
 target_include_directories(sparsetrain_command PRIVATE ${PROJECT_SOURCE_DIR})
-target_compile_definitions(sparsetrain_command PRIVATE SPARSETRAIN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sparsetrain_command PRIVATE
   sparsetrain CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 # Nothing here is hot, and its libraries are slow to optimise.

@@ -1,6 +1,6 @@
 // The commands that examine the machine.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 #include <iostream>

@@ -1,6 +1,6 @@
 #include "tools/flag_rules.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace sparsetrain::command {
 

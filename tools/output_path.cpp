@@ -1,6 +1,6 @@
 #include "tools/output_path.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 #include <filesystem>

@@ -9,6 +9,7 @@
 #include <map>
 #include <optional>
 
+#include "sparsetrain/devices.hpp"
 #include "sparsetrain/errors.hpp"
 #include "sparsetrain/names.hpp"
 #include "sparsetrain/option_table.hpp"
@@ -73,7 +74,7 @@ class Parser {
       : app_(summary, name) {
     app_.get_formatter()->column_width(38);
     app_.footer("Examples:\n" + examples);
-    app_.set_version_flag("--version", "sparsetrain " SPARSETRAIN_VERSION);
+    app_.set_version_flag("--version", describe_build);
     app_.set_config("--config", "", "Read flags from a TOML file; the command line wins")
         ->type_name("FILE");
     app_.config_formatter(config_);

@@ -1,6 +1,6 @@
 // The commands that apply a saved model.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <iostream>
 

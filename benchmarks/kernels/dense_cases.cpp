@@ -1,6 +1,6 @@
 // A dense layer's three products, beside Eigen's and BLIS's.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <memory>
 

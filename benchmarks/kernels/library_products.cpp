@@ -5,7 +5,7 @@
 #include "benchmarks/kernels/library_products.hpp"
 
 #include <blis.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <Eigen/Core>
 #include <Eigen/SparseCore>

@@ -1,7 +1,7 @@
 // What the machine can do at best. This file is compiled for the processor that it runs on.
 
 #include <benchmark/benchmark.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <memory>
 #include <set>

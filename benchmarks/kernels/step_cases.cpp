@@ -1,7 +1,7 @@
 // Each workload's real step, on all cores.
 
 #include <benchmark/benchmark.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <memory>
 

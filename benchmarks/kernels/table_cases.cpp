@@ -1,6 +1,6 @@
 // The first layer's kernels on the workloads' own batches, with the products beside Eigen's.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <memory>
 #include <numeric>

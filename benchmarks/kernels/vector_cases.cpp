@@ -1,6 +1,6 @@
 // The kernels that are no products.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <memory>

@@ -1,6 +1,6 @@
 // Loads a file as the command does, and prints its size and the time that took as JSON.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 #include <stdexcept>

@@ -1,7 +1,7 @@
 // Prints, as JSON for gpu_model.py, the work of a step and the bytes that the engine's replicas
 // exchange in it. Usage: count_exchanges FOLDER MOST_REPLICAS WORKLOAD...
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 #include <stdexcept>

@@ -1,7 +1,7 @@
 // Prints, as JSON for host_work.py, the seconds that one thread spends on a training row in each
 // stage between a streamed data set and a GPU. Usage: host_work DATA LABELS MEMORY_LIMIT
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <ctime>
 #include <map>

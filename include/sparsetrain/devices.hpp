@@ -28,6 +28,9 @@ struct GpuSurvey {
 
 GpuSurvey survey_gpus();
 
+/// Lines on the release, its commit, the vector instructions in use, and the modules that load.
+std::string describe_build();
+
 /// What these options would run on, in words. Throws an InputError if it is not there.
 std::string describe_hardware(const HardwareOptions& options);
 

@@ -1,7 +1,5 @@
 #include "sparsetrain/ranks.hpp"
 
-#include <dlfcn.h>
-
 #include <chrono>
 #include <cstdlib>
 #include <future>
@@ -11,6 +9,7 @@
 #include "distributed/mpi/module.hpp"
 #include "distributed/process_group.hpp"
 #include "io/formats/numbers.hpp"
+#include "modules/modules.hpp"
 
 namespace sparsetrain {
 namespace {
@@ -34,20 +33,13 @@ bool works_alone() {
                 "Use srun --mpi=pmix, or the mpirun of the MPI that sparsetrain was built with.");
 }
 
-// It is never unloaded: MPI's own exit handlers need it.
 const mpi::Module& load_mpi() {
-  void* library = dlopen("libsparsetrain_mpi.so", RTLD_NOW | RTLD_GLOBAL);
-  if (library == nullptr) {
-    refuse_launch(fmt::format("the MPI module cannot be loaded ({})", dlerror()),
+  const OpenedModule opened = open_module("mpi");
+  if (opened.handle == nullptr) {
+    refuse_launch(fmt::format("the MPI module cannot be loaded ({})", opened.problem),
                   "Install it, or install Open MPI and build again.");
   }
-  auto* entry =
-      reinterpret_cast<decltype(sparsetrain_mpi_module)*>(dlsym(library, "sparsetrain_mpi_module"));
-  if (entry == nullptr || std::string_view(entry()->version) != SPARSETRAIN_VERSION) {
-    refuse("libsparsetrain_mpi.so is from another release. Install that of " SPARSETRAIN_VERSION
-           ".");
-  }
-  return *entry();
+  return *opened.function<decltype(sparsetrain_mpi_module)>("sparsetrain_mpi_module")();
 }
 
 // Until all have joined there are no heartbeats, and MPI would wait for ever.
@@ -95,8 +87,7 @@ Ranks::Ranks(const OnLost& on_lost) {
   if (launched() > 1 && !is_set("PMIX_RANK") && !is_set("PMI_RANK")) refuse_strangers();
   group_ = std::make_shared<ProcessGroup>(join_in_time(on_lost));
   if (launched() > 1 && size() == 1) refuse_strangers();
-  require_agreement(group_.get(),
-                    [] { return Settings{{"release of sparsetrain", SPARSETRAIN_VERSION}}; });
+  require_agreement(group_.get(), [] { return Settings{{"build of sparsetrain", build_stamp()}}; });
 }
 
 int Ranks::rank() const { return group_->rank(); }

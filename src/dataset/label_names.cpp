@@ -1,6 +1,6 @@
 #include "dataset/label_names.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "engine/first_layer.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <vector>

@@ -1,25 +1,22 @@
 #include "hardware/cuda_loader.hpp"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <future>
 #include <thread>
 
+#include "modules/modules.hpp"
+
 namespace sparsetrain {
 namespace {
-
-template <class Function>
-Function* find_function(void* library, const char* name) {
-  return reinterpret_cast<Function*>(dlsym(library, name));
-}
 
 /// Empty if the driver has a device.
 std::string driver_problem(double timeout) {
   constexpr int kStubLibrary = 34;  // CUresult values, from cuda.h
   constexpr int kNoDevice = 100;
-  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
-  auto* initialise = driver == nullptr ? nullptr : find_function<int(unsigned)>(driver, "cuInit");
+  const OpenedModule driver{dlopen("libcuda.so.1", RTLD_NOW)};
+  auto* initialise = driver.handle == nullptr ? nullptr : driver.function<int(unsigned)>("cuInit");
   if (initialise == nullptr) return "no NVIDIA driver";
 
   // A driver that hangs cannot be interrupted, so it is started on a thread that can be left
@@ -41,22 +38,16 @@ std::string driver_problem(double timeout) {
                      status);
 }
 
-// Neither library is ever unloaded: CUDA's own exit handlers need them.
 LoadedCuda load(double timeout) {
   if (SPARSETRAIN_BUILT_WITH_CUDA == 0)
     return {.problem = "that sparsetrain was built without CUDA"};
   if (std::string problem = driver_problem(timeout); !problem.empty())
     return {.problem = std::move(problem)};
-  void* library = dlopen("libsparsetrain_cuda.so", RTLD_NOW);
-  if (library == nullptr) {
-    return {.problem = fmt::format("that the CUDA module cannot be loaded ({})", dlerror())};
-  }
-  auto* entry =
-      find_function<decltype(sparsetrain_cuda_module)>(library, "sparsetrain_cuda_module");
-  if (entry == nullptr || std::string_view(entry()->version) != SPARSETRAIN_VERSION) {
-    return {.problem = "a libsparsetrain_cuda.so from another release"};
-  }
-  return {.module = entry()};
+  const OpenedModule opened = open_module("cuda");
+  if (opened.handle == nullptr)
+    return {.problem = fmt::format("that the CUDA module cannot be loaded ({})", opened.problem)};
+  return {.module =
+              opened.function<decltype(sparsetrain_cuda_module)>("sparsetrain_cuda_module")()};
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "io/file_contents.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace sparsetrain {
 

@@ -1,7 +1,7 @@
 // One program for all targets. FUZZ_TARGET chooses one, and FUZZ_SEEDS names a folder for its
 // seeds. With no such target, it lists them.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdint>
 #include <cstdlib>

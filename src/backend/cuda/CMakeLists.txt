@@ -17,7 +17,7 @@ endif()
 target_compile_options(sparsetrain_cuda_objects PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
 
 add_library(sparsetrain_cuda MODULE)
-target_link_libraries(sparsetrain_cuda PRIVATE sparsetrain_cuda_objects)
+target_link_libraries(sparsetrain_cuda PRIVATE sparsetrain_cuda_objects sparsetrain_stamp)
 target_link_options(sparsetrain_cuda PRIVATE LINKER:--no-undefined)
 set_target_properties(sparsetrain_cuda PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} INSTALL_RPATH_USE_LINK_PATH ON)

@@ -89,6 +89,6 @@ std::vector<Device> make_devices(const Settings& settings) {
 
 const sparsetrain::cuda::Module* sparsetrain_cuda_module() {
   using namespace sparsetrain::cuda;
-  static constexpr Module kModule{SPARSETRAIN_VERSION, list_devices, uuid, make_devices};
+  static constexpr Module kModule{list_devices, uuid, make_devices};
   return &kModule;
 }

@@ -30,7 +30,6 @@ constexpr Index scoring_bytes(Index memory) { return std::min<Index>(memory / 32
 constexpr Index preparing_bytes(Index memory) { return std::min<Index>(memory / 32, 1 << 27); }
 
 struct Module {
-  const char* version;  ///< Must be the library's: they share C++ types.
   GpuSurvey (*list_devices)(double timeout);
   std::string (*uuid)(int ordinal);  ///< Unlike the ordinal, it is the same in every process.
   std::vector<Device> (*make_devices)(const Settings& settings);

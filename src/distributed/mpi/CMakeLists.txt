@@ -8,7 +8,7 @@ if(NOT MPI_FOUND)
 endif()
 
 add_library(sparsetrain_mpi MODULE mpi_transport.cpp watchdog.cpp)
-target_link_libraries(sparsetrain_mpi PRIVATE sparsetrain_internals MPI::MPI_CXX)
+target_link_libraries(sparsetrain_mpi PRIVATE sparsetrain_internals sparsetrain_stamp MPI::MPI_CXX)
 target_link_options(sparsetrain_mpi PRIVATE LINKER:--no-undefined)
 set_target_properties(sparsetrain_mpi PROPERTIES
   CXX_VISIBILITY_PRESET hidden

@@ -10,7 +10,6 @@
 namespace sparsetrain::mpi {
 
 struct Module {
-  const char* version;  ///< Must be the library's: they share C++ types.
   std::unique_ptr<Transport> (*join)(Ranks::OnLost on_lost);
 };
 

@@ -202,6 +202,6 @@ std::unique_ptr<Transport> join(Ranks::OnLost on_lost) {
 }  // namespace sparsetrain::mpi
 
 const sparsetrain::mpi::Module* sparsetrain_mpi_module() {
-  static constexpr sparsetrain::mpi::Module kModule{SPARSETRAIN_VERSION, sparsetrain::mpi::join};
+  static constexpr sparsetrain::mpi::Module kModule{sparsetrain::mpi::join};
   return &kModule;
 }

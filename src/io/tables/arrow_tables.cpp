@@ -1,13 +1,12 @@
 #include "io/tables/arrow_tables.hpp"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <deque>
 
 #include "io/no_rows.hpp"
 #include "io/tables/arrow_cells.hpp"
 #include "io/tables/parquet/module.hpp"
+#include "modules/modules.hpp"
 
 namespace sparsetrain::parsing {
 namespace {
@@ -161,19 +160,18 @@ std::unique_ptr<TableSource> open_parquet(ByteSource source) {
     refuse_file(name,
                 "Parquet is read from its end, so it cannot be piped or packed again. Give the "
                 ".parquet file itself.");
-  void* const module = dlopen("libsparsetrain_parquet.so", RTLD_NOW);
-  void* const entry = module == nullptr ? nullptr : dlsym(module, "sparsetrain_open_parquet");
-  if (entry == nullptr) {
+  const OpenedModule module = open_module("parquet");
+  if (module.handle == nullptr) {
     refuse_file(name,
                 "it is Parquet, and the module that reads it cannot be loaded ({}). Install Apache "
                 "Arrow (pip install pyarrow, or libparquet-dev) and build sparsetrain again, or "
                 "save the table as CSV.",
-                dlerror());
+                module.problem);
   }
   ArrowArrayStream opened{};
   std::array<char, 512> reason{};
-  if (!reinterpret_cast<decltype(sparsetrain_open_parquet)*>(entry)(name.c_str(), &opened,
-                                                                    reason.data(), reason.size())) {
+  auto* open = module.function<decltype(sparsetrain_open_parquet)>("sparsetrain_open_parquet");
+  if (!open(name.c_str(), &opened, reason.data(), reason.size())) {
     refuse_file(name, "Arrow cannot read it as Parquet: {:?}. Save or copy it again.",
                 reason.data());
   }

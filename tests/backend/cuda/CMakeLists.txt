@@ -27,7 +27,7 @@ if(SPARSETRAIN_CUDA_DOUBLE)
   add_library(cuda_on_double SHARED ${cuda_sources} pretend_driver.cpp)
   sparsetrain_compile_for_double(cuda_on_double)
   target_compile_options(cuda_on_double PRIVATE -O1)
-  target_link_libraries(cuda_on_double PRIVATE sparsetrain_internals ${CMAKE_DL_LIBS})
+  target_link_libraries(cuda_on_double PRIVATE sparsetrain_internals sparsetrain_stamp ${CMAKE_DL_LIBS})
   set_target_properties(cuda_on_double PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${pretend})
   foreach(alias libcuda.so.1 libsparsetrain_cuda.so)
     add_custom_command(TARGET cuda_on_double POST_BUILD

@@ -1,6 +1,6 @@
 // One rank of a check of real NCCL. Rank 0 passes the group's id to the others through a file.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 #include <iostream>

@@ -22,7 +22,7 @@ endif()
 add_library(sparsetrain_parquet MODULE module.cpp)
 target_include_directories(sparsetrain_parquet PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(sparsetrain_parquet SYSTEM PRIVATE ${arrow_headers})
-target_link_libraries(sparsetrain_parquet PRIVATE ${arrow_links})
+target_link_libraries(sparsetrain_parquet PRIVATE sparsetrain_stamp ${arrow_links})
 target_compile_options(sparsetrain_parquet PRIVATE -O1)
 set_target_properties(sparsetrain_parquet PROPERTIES
   CXX_VISIBILITY_PRESET hidden

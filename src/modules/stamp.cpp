@@ -1,0 +1,3 @@
+#include "modules/stamp.hpp"
+
+const char* sparsetrain_module_stamp() { return sparsetrain::kBuildStamp; }
