@@ -50,11 +50,17 @@ double estimated_speedup(const EnginePlan& plan, const TrainConfig& training, In
 
   const bool sharded = plan.placement == Placement::kSharded;
   const double table_seconds = touched * table * kUpdateBytes / kMemoryBytesASecond;
+  // GPUs divide a wide last layer and its update, and exchange its inputs and their deltas.
+  const bool shares_outputs = has_wide_outputs(network) && (sharded || training.has_idle_rows());
+  const double last_inputs = shares_outputs ? static_cast<double>(network.hidden.back()) : 0;
+  const double shared = last_inputs * static_cast<double>(network.outputs());
+  const double mirrored = dense - shared;
   const double divided =
+      shared * kUpdateBytes / kMemoryBytesASecond +
       rows * (6 * dense / kFlopsASecond + units * kOutputBytes / kMemoryBytesASecond) +
       (sharded ? table_seconds : 0);
-  const double repeated =
-      kLaunchSeconds + dense * kUpdateBytes / kMemoryBytesASecond + (sharded ? 0 : table_seconds);
+  const double repeated = kLaunchSeconds + mirrored * kUpdateBytes / kMemoryBytesASecond +
+                          (sharded ? 0 : table_seconds);
   // A tied step exchanges the vectors of its users and their targets, and then their deltas.
   const SparseMatrix& features = *plan.batches.examples.features;
   const double length =
@@ -64,7 +70,8 @@ double estimated_speedup(const EnginePlan& plan, const TrainConfig& training, In
                           : training.has_idle_rows() ? rows * width
                                                      : 2 * table;
   const double exchanges =
-      kExchangeSeconds + 4 * (of_table + 2 * dense) * (gpus - 1) / gpus / kLinkBytesASecond;
+      kExchangeSeconds + 4 * (of_table + 2 * mirrored + 2 * rows * last_inputs) * (gpus - 1) /
+                             gpus / kLinkBytesASecond;
   return (repeated + divided) / (repeated + divided / gpus + exchanges);
 }
 

@@ -196,6 +196,10 @@ def test_it_says_where_more_gpus_cannot_pay(pretend):
     assert warnings(f"--gpus 4 {re.search(r'--batch-size [0-9]+', warning)[0]}") == []
     assert "No batch size" in warnings("--gpus 4 --hidden 1")[0]
     assert warnings("--gpus 1 --hidden 1") == []
+    np.save("y.npy", np.arange(40_000) // 2)
+    assert not any(
+        "GPUs" in each for each in warnings("--gpus 4 --task multiclass --batch-size 512")
+    )
 
 
 def test_gpus_rank_and_score_as_the_cpu_does(three_gpus):
