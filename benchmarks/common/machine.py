@@ -29,7 +29,7 @@ def describe(program: Path, device: str) -> dict[str, str]:
     if device == "cuda":
         gpus = processes.run([program, "devices", "--json"]).answer["gpus"]
         facts["gpus"] = ", ".join(gpu["name"] for gpu in gpus)
-    facts["sparsetrain"] = subprocess.check_output([program, "--version"], text=True).split()[-1]
+    facts["sparsetrain"] = subprocess.check_output([program, "--version"], text=True).split()[1]
     facts["python"] = platform.python_version()
     for package in PACKAGES:
         with suppress(metadata.PackageNotFoundError):
