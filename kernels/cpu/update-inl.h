@@ -49,7 +49,7 @@ struct CellPairs {
 /// their copies are gone. Compilers emit this instruction only under a flag that Highway lacks.
 HWY_INLINE void prefetch_to_write(const void* address) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  asm("prefetchw %a0" : : "p"(address));
+  asm("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
 #else
   __builtin_prefetch(address, 1);
 #endif
