@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iostream>
+#include <numeric>
 
 #include "tools/commands.hpp"
 #include "tools/console.hpp"
@@ -25,11 +26,13 @@ void print_balance(const LabelSummary& labels, Index rows) {
   print_fact("task", fmt::format("{}, {}", name_of(labels.task, kTaskNames),
                                  counted(labels.outputs, "output")));
   if (labels.unlabelled_rows > 0) print_fact("no label", counted(labels.unlabelled_rows, "row"));
-  auto balance = labels.balance;
-  std::ranges::stable_sort(balance, std::greater(), [](const auto& entry) { return entry.second; });
+  const auto& balance = labels.balance;
   const Index size = std::ssize(balance);
+  std::vector<Index> order(size);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](Index i) { return std::pair(-balance[i].second, i); });
   for (Index i = 0; i < std::min(size, kShown); ++i) {
-    const auto& [name, count] = balance[i];
+    const auto& [name, count] = balance[order[i]];
     print_fact(i > 0 ? "" : "balance",
                fmt::format("{}: {} ({:.3g}%)", one_line(name), counted(count, "row"),
                            100 * static_cast<double>(count) / static_cast<double>(rows)));

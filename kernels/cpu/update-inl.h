@@ -72,22 +72,22 @@ HWY_INLINE void update_cells(const RowTable& table, const OptimizerParams& share
     if (has_firsts) __builtin_prefetch(firsts + run.next[1] + i);
     if (has_seconds) __builtin_prefetch(seconds + run.next[2] + i);
   };
-  const auto step = [=](auto gradient, auto noise, auto& weight, auto& first, auto& second)
-                        SPARSETRAIN_LANES {
-                          if constexpr (kDrifts) decay_moments(run.missed, first, second);
-                          step_by<kFormula>(rule, run.penalty, gradient, weight, first, second);
-                          // The drift starts from what the cells will hold, as it does when the row
-                          // catches up later.
-                          if constexpr (kRounds) {
-                            weight = rounded_after_update(weight, noise);
-                            first = rounded_after_update(first, noise);
-                            second = rounded_after_update(second, noise);
-                          }
-                          if (kDrifts && run.coming.drift != 0) {
-                            weight = drifted(run.coming, weight, first, second);
-                            if constexpr (kRounds) weight = rounded_after_drift(weight, noise);
-                          }
-                        };
+  const auto step = [=](auto gradient, [[maybe_unused]] auto noise, auto& weight, auto& first,
+                        auto& second) SPARSETRAIN_LANES {
+    if constexpr (kDrifts) decay_moments(run.missed, first, second);
+    step_by<kFormula>(rule, run.penalty, gradient, weight, first, second);
+    // The drift starts from what the cells will hold, as it does when the row
+    // catches up later.
+    if constexpr (kRounds) {
+      weight = rounded_after_update(weight, noise);
+      first = rounded_after_update(first, noise);
+      second = rounded_after_update(second, noise);
+    }
+    if (kDrifts && run.coming.drift != 0) {
+      weight = drifted(run.coming, weight, first, second);
+      if constexpr (kRounds) weight = rounded_after_drift(weight, noise);
+    }
+  };
   Index done = 0;
 #if HWY_TARGET != HWY_SCALAR
   if constexpr (kRounds) {

@@ -37,7 +37,8 @@ struct Ownership {
 /// One of a RowTable's three arrays, as cells of the table's own type.
 template <class Cell>
 constexpr Cell* cells(float* array) {
-  return static_cast<Cell*>(static_cast<void*>(array));
+  void* const untyped = array;  // reinterpret_cast is not constexpr, as device code needs.
+  return static_cast<Cell*>(untyped);
 }
 
 /// A view of rows of weights with their optimizer's moments, in a back end's memory.

@@ -133,9 +133,9 @@ bool suits_division(const DatasetInfo& data) {
   return data.labels && data.labels->columns < data.columns && !data.row_ids;
 }
 
-void divide(DatasetInfo& data, const DataOptions& options, bool is_share,
+void divide(DatasetInfo& data, const Ranks& ranks, const DataOptions& options, bool is_share,
             std::function<Dataset()> read_whole) {
-  ProcessGroup& group = options.ranks->group();
+  ProcessGroup& group = ranks.group();
   const Ownership ownership{group.rank(), group.size()};
   auto [sum, owned] = sum_entries(*data.source, ownership);
   if (is_share) {
@@ -152,7 +152,7 @@ void divide(DatasetInfo& data, const DataOptions& options, bool is_share,
     data.source = share_of_rows(data, options.memory_limit, ownership);
   }
   data.division = std::make_shared<Division>(
-      Division{*options.ranks, fmt::format("{:x}", sum), owned, std::move(read_whole)});
+      Division{ranks, fmt::format("{:x}", sum), owned, std::move(read_whole)});
 }
 
 std::string digest_of_features(const DatasetInfo& data) {

@@ -42,7 +42,7 @@ bool suits_division(const DatasetInfo& data);
 
 /// Makes it divided, if all ranks hold the same rows. It `is_share` if they hold their shares
 /// already. All ranks call it.
-void divide(DatasetInfo& data, const DataOptions& options, bool is_share,
+void divide(DatasetInfo& data, const Ranks& ranks, const DataOptions& options, bool is_share,
             std::function<Dataset()> read_whole);
 
 /// A fingerprint of the non-zeros that does not depend on who holds them.

@@ -268,7 +268,7 @@ std::shared_ptr<DatasetInfo> read_files(const DataFiles& files, DataOptions opti
   }
   FileContents file = parts ? FileContents{} : read_part(0, read);
 
-  const auto info = std::make_shared<DatasetInfo>(DatasetInfo{files.data.name});
+  auto info = std::make_shared<DatasetInfo>(DatasetInfo{files.data.name});
   if (table) describe_table(*info, *table);
   if (parts) {
     const FileContents& form = parts->features().form();
@@ -315,8 +315,8 @@ std::shared_ptr<DatasetInfo> read_files(const DataFiles& files, DataOptions opti
   return info;
 }
 
-Dataset load_on_ranks(const DataFiles& files, const DataOptions& options) {
-  ProcessGroup& group = options.ranks->group();
+Dataset load_on_ranks(const Ranks& ranks, const DataFiles& files, const DataOptions& options) {
+  ProcessGroup& group = ranks.group();
   const auto read_alone = [=] { return Dataset(read_files(files, options, {}, nullptr)); };
   if (!have_same_files(group, files, options)) return read_alone();
   std::shared_ptr<DatasetInfo> data;
@@ -333,7 +333,7 @@ Dataset load_on_ranks(const DataFiles& files, const DataOptions& options) {
   const bool keeps_whole =
       !is_share && !(may_divide(options) && suits_division(*data) &&
                      pays_to_divide(options, data->rows, data->columns, data->nonzeros));
-  if (!in_any_process(&group, keeps_whole)) divide(*data, options, is_share, read_alone);
+  if (!in_any_process(&group, keeps_whole)) divide(*data, ranks, options, is_share, read_alone);
   return Dataset(data);
 }
 
@@ -352,7 +352,7 @@ Dataset load_dataset(const std::filesystem::path& data, const std::filesystem::p
   };
   if (!options.ranks || options.ranks->size() == 1) return load_files(files(), options);
   Dataset loaded(nullptr);
-  options.ranks->together([&] { loaded = load_on_ranks(files(), options); });
+  options.ranks->together([&] { loaded = load_on_ranks(*options.ranks, files(), options); });
   return loaded;
 }
 

@@ -118,40 +118,39 @@ void CheckpointFile::name() {
 
 void CheckpointFile::require_room(Index bytes) const { require_writable(path_, bytes); }
 
-void CheckpointFile::open(std::optional<AtomicFile>& file) const {
+std::unique_ptr<AtomicFile> CheckpointFile::open() const {
   try {
-    file.emplace(path_, options_.checkpoint_beside);
+    return std::make_unique<AtomicFile>(path_, options_.checkpoint_beside);
   } catch (const InputError& error) {
     throw WriteError(error.what());  // The path was sound when the fit began.
   }
 }
 
 void CheckpointFile::save(const std::function<void(const ByteWriter&)>& contents) const {
-  std::optional<AtomicFile> file;
-  open(file);
-  contents([&](std::string_view bytes) { file.value().append(bytes); });
-  file.value().commit();
+  const std::unique_ptr<AtomicFile> file = open();
+  contents([&](std::string_view bytes) { file->append(bytes); });
+  file->commit();
 }
 
 bool CheckpointFile::save_shares(const CheckpointWriter& writer) const {
   const int rank = group_->rank();
-  std::optional<AtomicFile> file;
-  std::optional<PartWriter> part;
+  std::unique_ptr<AtomicFile> file;
+  std::unique_ptr<PartWriter> part;
   std::string ending;
   try {
     save_together(*group_, [&] {
-      if (rank == 0) open(file);
+      if (rank == 0) file = open();
     });
     const std::string name = group_->all_gather_texts(file ? file->temporary_name() : "").front();
     const Index first_start = writer.place_of_share(0).begin;
     const Index offset = writer.place_of_share(rank).begin - first_start +
                          group_->all_gather_values(first_start).front();
     save_together(*group_, [&] {
-      if (rank > 0) part.emplace(path_, name, offset);
+      if (rank > 0) part = std::make_unique<PartWriter>(path_, name, offset);
     });
     save_together(*group_, [&] {
       const ByteWriter write = [&](std::string_view bytes) {
-        file ? file->append(bytes) : part.value().append(bytes);
+        file ? file->append(bytes) : part->append(bytes);
       };
       if (file) writer.write_common(write);
       ending = writer.write_share(rank, write);

@@ -44,7 +44,7 @@ class CheckpointFile {
   std::filesystem::path default_path() const;
   void choose(const IsSameFit& is_same_fit);
   void share_choice();
-  void open(std::optional<AtomicFile>& file) const;
+  std::unique_ptr<AtomicFile> open() const;
 
   const FitOptions& options_;
   ProcessGroup* group_;

@@ -4,8 +4,8 @@ namespace sparsetrain::cuda {
 
 TablePasses::TablePasses(const Queue& queue, SparseKernels kernels) : queue_(queue) {
   if (kernels != SparseKernels::kCusparse) return;
-  rows_product_.emplace(queue);
-  columns_product_.emplace(queue);
+  rows_product_ = std::make_unique<SparseProduct>(queue);
+  columns_product_ = std::make_unique<SparseProduct>(queue);
 }
 
 void TablePasses::begin_pass(const NetworkView& network, const Pass& pass, const Batch& batch) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "backend/backend.hpp"
@@ -29,8 +30,8 @@ class TablePasses {
   CsrView lines() const { return table().is_sharded() ? batch_->all_rows() : batch_->shard(); }
 
   const Queue& queue_;
-  std::optional<SparseProduct> rows_product_;
-  std::optional<SparseProduct> columns_product_;
+  std::unique_ptr<SparseProduct> rows_product_;
+  std::unique_ptr<SparseProduct> columns_product_;
   const NetworkView* network_ = nullptr;
   const Batch* batch_ = nullptr;
   bool training_ = false;
