@@ -49,7 +49,7 @@ sparsetrain_require(fmt https://github.com/fmtlib/fmt.git 10.1.1 fmt::fmt
   FIND fmt 9 CONFIG BUILT fmt SET FMT_INSTALL=OFF)
 sparsetrain_require(json https://github.com/nlohmann/json.git v3.11.3 nlohmann_json::nlohmann_json
   FIND nlohmann_json 3.10 CONFIG INCLUDE include)
-sparsetrain_require(xxhash https://github.com/Cyan4973/xxHash.git v0.8.3 PkgConfig::xxhash
+sparsetrain_require(xxhash https://github.com/Cyan4973/xxHash.git v0.8.2 PkgConfig::xxhash
   PKG_CONFIG libxxhash>=0.8 INCLUDE .)
 
 # Debian's package of its headers has no files for CMake or pkg-config.

@@ -29,18 +29,23 @@ install(DIRECTORY include/sparsetrain TYPE INCLUDE)
 install(FILES LICENSE README.md DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/sparsetrain)
 install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/sparsetrain)
 
+sparsetrain_install_modules(${CMAKE_INSTALL_LIBDIR})
+
 # dlopen finds the modules by the run path of whatever calls it.
 if(TARGET sparsetrain_shared)
   set_property(TARGET sparsetrain_shared APPEND PROPERTY INSTALL_RPATH $ORIGIN)
 endif()
 if(TARGET sparsetrain_command)
   file(RELATIVE_PATH to_modules ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set_property(TARGET sparsetrain_command APPEND PROPERTY INSTALL_RPATH $ORIGIN/${to_modules})
+  set_property(TARGET sparsetrain_command APPEND PROPERTY INSTALL_RPATH $ORIGIN $ORIGIN/${to_modules})
   install(TARGETS sparsetrain_command)
 endif()
-foreach(module IN ITEMS cuda mpi parquet)
-  if(TARGET sparsetrain_${module})
-    install(TARGETS sparsetrain_${module} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT ${module})
+# CMake would pad a run path that it must rewrite with empty entries, and for those the loader
+# searches the working folder.
+foreach(part IN ITEMS shared predict_shared command cuda mpi parquet)
+  if(TARGET sparsetrain_${part})
+    set_target_properties(sparsetrain_${part} PROPERTIES
+      BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
   endif()
 endforeach()
 
@@ -67,7 +72,7 @@ set(CPACK_DEBIAN_MPI_DESCRIPTION "The module for training on many hosts.")
 set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "sparsetrain (= ${PROJECT_VERSION})")
 set(CPACK_DEBIAN_CUDA_DESCRIPTION "The module for GPUs. It needs cuBLAS, cuSPARSE and NCCL.")
 set(CPACK_DEBIAN_PARQUET_PACKAGE_DEPENDS "sparsetrain (= ${PROJECT_VERSION})")
-set(CPACK_DEBIAN_PARQUET_DESCRIPTION "The module for Parquet. It needs the Arrow that it was built with.")
+set(CPACK_DEBIAN_PARQUET_DESCRIPTION "The module for Parquet. It holds Arrow, unless it was built with an installed one.")
 # CUDA's and Arrow's libraries often come from somewhere other than dpkg.
 set(CPACK_DEBIAN_PARQUET_PACKAGE_SHLIBDEPS OFF)
 set(CPACK_DEBIAN_CUDA_PACKAGE_SHLIBDEPS OFF)

@@ -59,9 +59,10 @@ sparsetrain_add_libraries(sparsetrain sparsetrain
 if(SPARSETRAIN_NVCC)
   add_subdirectory(backend/cuda)
 endif()
-if(SPARSETRAIN_PARQUET)
+# Arrow and MPI are not built for the sanitizers.
+if(SPARSETRAIN_PARQUET AND NOT SPARSETRAIN_SANITIZE)
   add_subdirectory(io/tables/parquet)
 endif()
-if(SPARSETRAIN_MPI)
+if(SPARSETRAIN_MPI AND NOT SPARSETRAIN_SANITIZE)
   add_subdirectory(distributed/mpi)
 endif()

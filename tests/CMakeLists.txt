@@ -49,6 +49,7 @@ if(SPARSETRAIN_SANITIZE)
   list(APPEND command_environment LD_LIBRARY_PATH=${PROJECT_BINARY_DIR})
 endif()
 add_test(NAME command COMMAND ${SPARSETRAIN_PYTHON} -m pytest -q ${selection}
+         --numprocesses auto --maxprocesses 8 --dist loadfile
          WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_property(TEST command PROPERTY ENVIRONMENT ${command_environment}
   SPARSETRAIN=$<TARGET_FILE:sparsetrain_command> PYTHONPATH=${PROJECT_BINARY_DIR}/python)

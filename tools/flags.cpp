@@ -14,11 +14,11 @@ constexpr const char* kDataHelp =
 void add_reading(Parser& parser, DataOptions& reading) {
   constexpr Names<int, 2> kBases{{{"0", 0}, {"1", 1}}};
   parser.choice("--index-base", reading.index_base, kBases,
-                "Of LIBSVM indices (default: the model's, or 1 unless 0 occurs)");
+                "The first index of LIBSVM text (default: the model's, or 1 unless 0 occurs)");
   parser.count("--hash-features", reading.hash_features, 1,
-               "Hash indices or ids into this many features");
+               "Hash indices, ids or a table's values into this many features");
   parser.bytes("--memory-limit", reading.memory_limit,
-               "Such as 8G, for the data alone: part files that need more are streamed");
+               "Such as 8G, for the data alone, which is streamed if it needs more");
 }
 
 char delimiter_named(const std::string& text) {
@@ -53,26 +53,26 @@ void add_columns(Parser& parser, ColumnOptions& columns, bool encode) {
   one("--id", columns.id, "Names each row, in predictions and in a file of labels");
   one("--weight", columns.weight, "A weight for each row's loss");
   if (encode) {
-    list("--categorical", columns.categorical, "Categories, even if they are numbers");
-    list("--numeric", columns.numeric, "Amounts, even if they look like ids");
-    list("--text", columns.text, "Words");
-    list("--ignore", columns.ignore, "To leave out");
+    list("--categorical", columns.categorical, "Read as categories, even if they are numbers");
+    list("--numeric", columns.numeric, "Read as amounts, even if they look like ids");
+    list("--text", columns.text, "Read as words");
+    list("--ignore", columns.ignore, "Leave these out");
 
     parser.count("--min-count", columns.min_count, 1,
                  "Rarer values share one feature (default: 2 to 10, by the rows)");
   }
   one("--group", columns.group, "Ties rows together, for the split, gauc and ndcg@K");
-  list("--lists", columns.lists, "Lists, such as a|b or a,b");
-  one("--user", columns.user, "Of a log, which then trains a recommender");
-  one("--item", columns.item, "Of a log");
-  one("--value", columns.value, "Of a log, or none to make every pair 1");
-  one("--time", columns.time, "Neither a value nor a feature; for --split time and --half-life");
+  list("--lists", columns.lists, "Read as lists, such as a|b or a,b");
+  one("--user", columns.user, "A log's users; with --item, trains a recommender");
+  one("--item", columns.item, "A log's items");
+  one("--value", columns.value, "A log's amounts, or none to make every pair 1");
+  one("--time", columns.time, "Numbers or dates, for --split time and --half-life; no feature");
   app.add_option("--half-life", columns.half_life,
                  "Such as 30d: the time in which a log's event loses half its weight (default: the "
                  "model's)")
       ->type_name("TIME");
   parser.choice("--format", columns.format, kDataFormatNames,
-                "Of text, where its contents do not tell");
+                "How text is written, where its contents do not tell");
   app.add_flag_function(
       "--header,!--no-header", [&columns](std::int64_t votes) { columns.header = votes > 0; },
       "Whether text starts with its columns' names");
@@ -85,7 +85,7 @@ void add_columns(Parser& parser, ColumnOptions& columns, bool encode) {
 
 void add_labels(Parser& parser, CommonFlags& flags) {
   parser.file("--labels", flags.labels,
-              "In any such form, or text (default: those in the data file)");
+              "Labels, in any such form or as text (default: those in the data file)");
 }
 
 CLI::Option* add_data(Parser& parser, CommonFlags& flags, bool labelled) {
@@ -161,7 +161,8 @@ void add_data_and_network(Parser& parser, TrainFlags& flags) {
   add_data(parser, flags, true);
   add_columns(parser, flags.reading.columns, true);
   parser.options(flags, {"Network", "Objective"});
-  parser.choice("--task", flags.reading.task, kTaskNames, "Default: inferred from the labels");
+  parser.choice("--task", flags.reading.task, kTaskNames,
+                "What to learn (default: inferred from the labels)");
   add_sample_weights(parser, flags.reading);
 }
 
@@ -209,7 +210,7 @@ std::optional<TrainFlags> parse_train(const Arguments& arguments) {
   parser.options(flags, {"Optimizer", "Run"});
   parser.app()
       .add_flag("--no-checkpoint", flags.no_checkpoint,
-                "Keep none, even in a long run or on a signal")
+                "Write no checkpoint, even in a long run or on a signal")
       ->excludes("--checkpoint", "--checkpoint-every", "--resume");
   CLI::Option* data = parser.file("--validation-data", flags.validation_data,
                                   "Rows to validate on, in place of a split");
@@ -219,7 +220,8 @@ std::optional<TrainFlags> parse_train(const Arguments& arguments) {
       ->needs(data);
   add_hardware(parser, flags);
   add_output(parser, flags);
-  parser.file("--model", flags.model, "Default: model.safetensors, or the next free name");
+  parser.file("--model", flags.model,
+              "Where to save the model (default: model.safetensors, or the next free name)");
   parser.file("--history", flags.history, "Save each epoch's scores, as .json or .csv");
   parser.file("--report", flags.report,
               "Save a web page of the scores, the curves and what mattered");
@@ -281,7 +283,7 @@ std::optional<PredictFlags> parse_similar(const Arguments& arguments) {
   parser.app()
       .add_option_function<std::string>(
           "--items", [&](const std::string& text) { flags.items = CLI::detail::split(text, ','); },
-          "Their ids, or numbers from 0 (default: all)")
+          "The items' ids, or numbers from 0 (default: all)")
       ->type_name("A,B");
   parser.count("--top-k", flags.options.top_k, 1, "Items in each list");
   add_filters(parser, flags);
@@ -300,7 +302,7 @@ std::optional<IndexFlags> parse_index(const Arguments& arguments) {
       ->description("Rows to measure the recall on (default: histories made up of similar items)");
   parser.group("Index");
   parser.real("--recall", flags.options.recall, "Share of the exact top k that it must find");
-  parser.count("--top-k", flags.options.top_k, 1, "The k of that");
+  parser.count("--top-k", flags.options.top_k, 1, "The k at which recall is measured");
   parser.options(flags, {"--threads"});
   add_output(parser, flags);
   if (!parser.parse(arguments)) return std::nullopt;

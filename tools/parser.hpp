@@ -15,6 +15,7 @@
 #include "sparsetrain/option_table.hpp"
 #include "tools/commands.hpp"
 #include "tools/config_file.hpp"
+#include "tools/help_format.hpp"
 
 namespace sparsetrain::command {
 
@@ -72,9 +73,11 @@ class Parser {
  public:
   Parser(const std::string& name, const std::string& summary, const std::string& examples)
       : app_(summary, name) {
-    app_.get_formatter()->column_width(38);
+    app_.formatter(std::make_shared<HelpFormat>());
     app_.footer("Examples:\n" + examples);
-    app_.set_version_flag("--version", describe_build);
+    app_.set_help_flag("-h,--help", "List the flags");
+    app_.set_version_flag("--version", describe_build,
+                          "Name the release, its commit, the vector set and the modules found");
     app_.set_config("--config", "", "Read flags from a TOML file; the command line wins")
         ->type_name("FILE");
     app_.config_formatter(config_);

@@ -308,9 +308,7 @@ std::shared_ptr<DatasetInfo> read_files(const DataFiles& files, DataOptions opti
   prefer_multilabel(*info, options);
   if (relay != nullptr) info->bytes_parsed = relay->bytes_parsed();
   for (const std::filesystem::path& part : files.data.files) {
-    std::error_code irregular;
-    const auto size = static_cast<Index>(std::filesystem::file_size(part, irregular));
-    if (!irregular && (relay == nullptr || table)) info->bytes_parsed += size;
+    if (relay == nullptr || table) info->bytes_parsed += std::max<Index>(size_of_part(part), 0);
   }
   return info;
 }
@@ -319,17 +317,18 @@ Dataset load_on_ranks(const Ranks& ranks, const DataFiles& files, const DataOpti
   ProcessGroup& group = ranks.group();
   const auto read_alone = [=] { return Dataset(read_files(files, options, {}, nullptr)); };
   if (!have_same_files(group, files, options)) return read_alone();
-  std::shared_ptr<DatasetInfo> data;
   bool is_share = false;
+  const auto read = [&](bool divides) {
+    PartRelay relay(group, files.data.files, options, divides);
+    auto found = read_files(files, options, {}, files.data.files.size() > 1 ? &relay : nullptr);
+    is_share = relay.divides();
+    return found;
+  };
   // A matrix's columns are hashed after they are relayed, and so change owners. LIBSVM's are not.
   const bool is_hashed_later =
       features_to_hash_into(options) > 0 && format_of(files.data, options) != DataFormat::kLibsvm;
-  for (bool divides = may_divide(options) && !is_hashed_later && !files.labels_are_data(); !data;
-       divides = false) {
-    PartRelay relay(group, files.data.files, options, divides);
-    data = read_files(files, options, {}, files.data.files.size() > 1 ? &relay : nullptr);
-    is_share = relay.divides();
-  }
+  auto data = read(may_divide(options) && !is_hashed_later && !files.labels_are_data());
+  if (!data) data = read(false);  // The rows turned out to be needed whole.
   const bool keeps_whole =
       !is_share && !(may_divide(options) && suits_division(*data) &&
                      pays_to_divide(options, data->rows, data->columns, data->nonzeros));

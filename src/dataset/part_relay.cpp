@@ -11,16 +11,6 @@
 #include "sparse/shares.hpp"
 
 namespace sparsetrain {
-namespace {
-
-/// Negative for what cannot be read twice, such as a pipe.
-Index regular_size(const std::filesystem::path& path) {
-  std::error_code no_file;
-  return static_cast<Index>(std::filesystem::file_size(path, no_file));
-}
-
-}  // namespace
-
 void PartRelay::Survey::operator+=(const Survey& other) {
   rows += other.rows;
   columns = std::max(columns, other.columns);
@@ -39,7 +29,7 @@ void PartRelay::share_out_parts() {
   for (const std::filesystem::path& part : parts_) {
     const auto least = std::ranges::min_element(loads);
     parsers_.push_back(static_cast<int>(least - loads.begin()));
-    *least += regular_size(part);
+    *least += size_of_part(part);
   }
 }
 
@@ -52,7 +42,7 @@ void PartRelay::start(const ReadOptions& how) {
   if (options_.memory_limit > 0) disk_.emplace();
   Survey survey;
   for (Index part = 0; part < std::ssize(parts_) && survey.unpackable == 0; ++part) {
-    if (parsers_[part] == group_.rank() && regular_size(parts_[part]) > 0) parse(part, how, survey);
+    if (parsers_[part] == group_.rank() && size_of_part(parts_[part]) > 0) parse(part, how, survey);
   }
   group_.all_reduce(std::span(&survey, 1));
   group_.all_reduce<Index>(pieces_);
@@ -83,7 +73,7 @@ void PartRelay::parse(Index part, ReadOptions how, Survey& survey) {
     std::string().swap(parsed.bytes);
   };
   how.pieces.take = keep;
-  bytes_parsed_ += regular_size(parts_[part]);
+  bytes_parsed_ += size_of_part(parts_[part]);
   try {
     keep(read_features(parts_[part], how));
   } catch (const NoRows&) {
@@ -123,7 +113,7 @@ FileContents PartRelay::receive(int sender) {
 FileContents PartRelay::read(Index part, const ReadOptions& how) {
   if (!std::exchange(has_started_, true)) start(how);
   if (!relays_) {
-    bytes_parsed_ += regular_size(parts_[part]);
+    bytes_parsed_ += size_of_part(parts_[part]);
     return read_features(parts_[part], how);
   }
   if (pieces_[part] == 0) refuse_no_rows(parts_[part].string(), "it has no rows.");

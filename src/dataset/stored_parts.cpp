@@ -13,11 +13,6 @@
 namespace sparsetrain {
 namespace {
 
-Index size_of_part(const std::filesystem::path& path) {
-  std::error_code no_file;
-  return static_cast<Index>(std::filesystem::file_size(path, no_file));  // or -1
-}
-
 /// Calls `read()`, and passes over a part that has no rows.
 void read_unless_empty(const std::filesystem::path& part, const std::function<void()>& read) {
   try {

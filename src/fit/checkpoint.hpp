@@ -34,8 +34,6 @@ class CheckpointWriter {
   CheckpointWriter(const FitRecord& record, const OptimizerState& optimizer,
                    const WeightSource& state, const WeightSource* best, int shares = 1);
 
-  int shares() const { return shares_; }
-
   /// Where a share lies in the file. Only the first rank's header counts.
   Range place_of_share(int rank) const;
 

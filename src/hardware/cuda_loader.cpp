@@ -44,8 +44,11 @@ LoadedCuda load(double timeout) {
   if (std::string problem = driver_problem(timeout); !problem.empty())
     return {.problem = std::move(problem)};
   const OpenedModule opened = open_module("cuda");
-  if (opened.handle == nullptr)
-    return {.problem = fmt::format("that the CUDA module cannot be loaded ({})", opened.problem)};
+  if (opened.handle == nullptr) {
+    return {.problem = fmt::format("that the CUDA module cannot be loaded ({}; the wheel's extra "
+                                   "sparsetrain[cuda] brings NVIDIA's libraries)",
+                                   opened.problem)};
+  }
   return {.module =
               opened.function<decltype(sparsetrain_cuda_module)>("sparsetrain_cuda_module")()};
 }

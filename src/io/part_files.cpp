@@ -171,4 +171,9 @@ void require_outside(const std::filesystem::path& output, const std::filesystem:
   }
 }
 
+Index size_of_part(const std::filesystem::path& path) {
+  std::error_code no_file;
+  return static_cast<Index>(std::filesystem::file_size(path, no_file));
+}
+
 }  // namespace sparsetrain

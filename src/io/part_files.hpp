@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "sparsetrain/types.hpp"
+
 namespace sparsetrain {
 
 /// A file, a folder or a pattern, and the files that it stands for. An empty name has none.
@@ -19,6 +21,9 @@ struct PartFiles {
   std::string name;
   std::vector<std::filesystem::path> files;
 };
+
+/// Negative for what cannot be read twice, such as a pipe.
+Index size_of_part(const std::filesystem::path& path);
 
 struct DataFiles {
   PartFiles data;

@@ -89,31 +89,33 @@ void add_network(OptionBuilder& add) {
   add.custom("--hidden", "N,N", "Widths of the hidden layers, or none for a linear model",
              set_hidden, [](const AllOptions& all) { return joined(all.trainer.network.hidden); })
       .python("hidden_layer_sizes");
-  add.choice("--activation", &O::activation, kActivationNames, "Of the hidden layers",
+  add.choice("--activation", &O::activation, kActivationNames, "The hidden layers' activation",
              kActivationAliases);
-  add.custom("--dropout", "X[,X]",
-             "Share of units to drop: one rate for all hidden layers, or one each (default: 0.3, "
-             "or by task)",
-             set_dropout, [](const AllOptions& all) {
-               const O& network = all.trainer.network;
-               if (!network.layer_dropout.empty()) return joined(network.layer_dropout);
-               return network.dropout ? fmt::to_string(*network.dropout) : "auto";
-             });
+  add.custom(
+      "--dropout", "X[,X]",
+      "Share of units to drop: one rate for all hidden layers, or one each (default: from the "
+      "data, or 0.3)",
+      set_dropout, [](const AllOptions& all) {
+        const O& network = all.trainer.network;
+        if (!network.layer_dropout.empty()) return joined(network.layer_dropout);
+        return network.dropout ? fmt::to_string(*network.dropout) : "auto";
+      });
   add.real("--input-dropout", &O::input_dropout, kShare, "Share of a row's non-zeros to drop");
   add.choice("--norm", &O::norm, kNormNames, "Normalisation before each hidden layer's activation");
   add.toggle("--normalize-rows", &O::normalize_rows,
              "Scale each row to length 1, when the model scores too");
   add.choice("--scale", &O::scale, kScaleNames,
              "Bring features and targets that are far from unit scale near it, inside the model");
-  add.choice("--initializer", &O::initializer, kInitializerNames, "Of the weight matrices",
+  add.choice("--initializer", &O::initializer, kInitializerNames, "How the weight matrices start",
              kInitializerAliases);
   add.toggle("--tied", &O::tied,
              "A recommender with one vector an item (default: where the labels are the data)");
-  add.real("--temperature", &O::temperature, kAny, "Divides a tied model's cosines (default: 0.1)");
+  add.real("--temperature", &O::temperature, kAny,
+           "Divides a tied model's cosines; from 0.02 to 100 (default: 0.1)");
   add.toggle("--log-counts", &O::log_counts,
              "Take log2(1 + x) of a recommender's values (default: if they have a heavy tail)");
   add.choice("--table-precision", &O::table_precision, kTablePrecisionNames,
-             "Of the first layer's weights and moments; bf16 halves their memory (default: fp32)");
+             "Type of the first layer's weights and moments (default: fp32, or that of --init)");
   add.file("--init", &O::init, "Start from this model, checkpoint or bare weights").scope(kNobody);
   add.real("--shrink", &O::shrink, {"from 0 to 1", [](double x) { return x >= 0 && x <= 1; }},
            "Share by which --init's weights move back to fresh ones (default: 0, unless the data "
@@ -124,8 +126,8 @@ void add_network(OptionBuilder& add) {
 void add_objective(OptionBuilder& add) {
   using O = ObjectiveOptions;
   add.group("Objective");
-  add.choice("--loss", &O::loss, kLossNames, "Default: sigmoid, softmax or mse, by task",
-             kLossAliases);
+  add.choice("--loss", &O::loss, kLossNames,
+             "Keras's names work too (default: sigmoid, softmax or mse, by task)", kLossAliases);
   add.real("--label-smoothing", &O::label_smoothing, kShare, "Share of each target to spread out");
   add.real("--huber-delta", &O::huber_delta, kAny,
            "Error at which the Huber loss turns linear (default: 1)")
@@ -165,10 +167,9 @@ void add_optimizer(OptionBuilder& add) {
       .python("solver");
   add.real("--lr", &O::lr, kAmount,
            "Learning rate (default: from the data; 0.001, or 0.01 for sgd and rowwise_adagrad, "
-           "once another of these "
-           "flags is given)")
+           "once another of these flags is given)")
       .python("learning_rate_init");
-  add.real("--momentum", &O::momentum, kShare, "Of sgd and rmsprop");
+  add.real("--momentum", &O::momentum, kShare, "Momentum of sgd and rmsprop");
   add.toggle("--nesterov", &O::nesterov, "Give sgd Nesterov's momentum")
       .python("nesterovs_momentum");
   add.real("--rho", &O::rho, kShare, "Decay of rmsprop's mean squared gradient")
@@ -192,7 +193,7 @@ void add_optimizer(OptionBuilder& add) {
            "Decoupled from the gradient (default: 0, and 0.004 for adamw)");
   add.real("--clip-norm", &O::clip_norm, kAmount,
            "Largest norm of all gradients together; 0 for no clipping");
-  add.choice("--schedule", &O::schedule, kScheduleNames, "Of the learning rate")
+  add.choice("--schedule", &O::schedule, kScheduleNames, "How the learning rate changes")
       .python("learning_rate");
   add.count("--warmup-steps", &O::warmup_steps, 0, "Steps in which the learning rate rises from 0");
   add.real("--decay-factor", &O::decay_factor, kFactor,
@@ -221,11 +222,12 @@ void add_run(OptionBuilder& add) {
       .python("max_iter")
       .scope(kRanks);
   add.count("--batch-size", &O::batch_size, 1, "Rows in a step, over all replicas");
-  add.count("--seed", &TrainerOptions::seed, 0, "For weights, split, shuffling and dropout")
+  add.count("--seed", &TrainerOptions::seed, 0,
+            "Seeds the weights, the split, shuffling and dropout")
       .python("random_state");
   add.toggle("--no-shuffle", &O::shuffle, "Keep the file's order");
   add.custom("--class-weights", "balanced|CLASS=X,...",
-             "Weigh each class's rows in training (unlisted: 1)", set_class_weights,
+             "Weigh each class's rows; an unlisted class has 1", set_class_weights,
              [](const AllOptions&) { return "none"; })
       .scope(kNobody);
   add.toggle("--no-weigh-validation", &O::weigh_validation,
@@ -259,7 +261,8 @@ void add_run(OptionBuilder& add) {
            "Share by which the monitored score must improve to count");
   add.custom(
       "--monitor", "NAME",
-      "Such as val_auc or loss (default: val_loss; val_ndcg@20 for many labels)",
+      "The score to stop by, such as val_auc or loss (default: val_loss; val_ndcg@20 for many "
+      "labels)",
       [](AllOptions& all, const std::string& text) { all.fit.monitor = text; },
       [](const AllOptions& all) { return all.fit.monitor.empty() ? "none" : all.fit.monitor; });
   add.group("Run", kRanks);
@@ -279,7 +282,8 @@ void add_hardware(OptionBuilder& add) {
   using O = HardwareOptions;
   add.group("Hardware", kNobody);
   add.choice("--device", &O::device, kDeviceNames, "What to run on");
-  add.count("--gpus", &O::gpus, 0, "0 for the CPU (default: one if there is one)")
+  add.count("--gpus", &O::gpus, 0,
+            "Use exactly this many GPUs; 0 for the CPU (default: one if there is one)")
       .with(&Option::set, [](AllOptions& all, const std::string& text) {
         O& hardware = all.trainer.hardware;
         hardware.gpus = parse_number<int>("--gpus", text);
@@ -290,7 +294,7 @@ void add_hardware(OptionBuilder& add) {
   add.count("--threads", &O::threads, 1, "At most this many CPU threads (default: all cores)")
       .python("n_jobs");
   add.choice("--precision", &O::precision, kPrecisionNames,
-             "Of the products after the first layer; faster on GPUs alone")
+             "What products after the first layer round to; faster on GPUs alone")
       .scope(kResult);
   add.toggle("--shard-first-layer", &O::shard_first_layer,
              "Give each replica a share of the first layer (default: where it pays)")

@@ -29,6 +29,7 @@ def test_a_module_of_another_commit_is_refused():
     program = Path(shutil.copy(PROGRAM, "sparsetrain")).resolve()
     command = [program, "inspect", "t.parquet"]
     shutil.copy(MODULE, MODULE.name)
+    Path("sparsetrain-arrow").symlink_to(MODULE.with_name("sparsetrain-arrow"))
     assert subprocess.run(command, capture_output=True).returncode == 0
 
     commit = re.search("commit (.+)", run("--version").stdout)[1].encode()

@@ -1,9 +1,7 @@
 set(MPI_CXX_SKIP_MPICXX ON)
-if(NOT SPARSETRAIN_SANITIZE)
-  find_package(MPI 3 QUIET COMPONENTS CXX)
-endif()
+find_package(MPI 3 QUIET COMPONENTS CXX)
 if(NOT MPI_FOUND)
-  message(STATUS "Building without MPI")
+  sparsetrain_go_without(MPI "no MPI 3 was found")
   return()
 endif()
 
