@@ -5,6 +5,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
 
+can_install() { apt-get install --simulate --no-install-recommends "$@" >/dev/null 2>&1; }
+
 # Installs those of the named Debian or Ubuntu packages that are missing.
 install_packages() {
   local package missing=() offered=()
@@ -19,8 +21,9 @@ install_packages() {
   ((${#missing[@]} > 0)) || return 0
   as_root apt-get update -qq
   # One unknown name would stop them all, and CMake fetches a library that an older release lacks.
+  can_install "${missing[@]}" && offered=("${missing[@]}") missing=()
   for package in "${missing[@]}"; do
-    if apt-get install --simulate "$package" >/dev/null 2>&1; then
+    if can_install "$package"; then
       offered+=("$package")
     else
       echo "Going on without $package, which apt cannot install here." >&2
