@@ -7,7 +7,7 @@ target_include_directories(sparsetrain_command PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(sparsetrain_command PRIVATE
   sparsetrain CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 # Nothing here is hot, and its libraries are slow to optimise.
-target_compile_options(sparsetrain_command PRIVATE $<$<CONFIG:Release>:-O0>)
+target_compile_options(sparsetrain_command PRIVATE $<$<CONFIG:Release>:-O1>)
 foreach(module IN ITEMS sparsetrain_cuda sparsetrain_mpi sparsetrain_parquet)
   if(TARGET ${module})
     add_dependencies(sparsetrain_command ${module})
