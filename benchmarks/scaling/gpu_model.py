@@ -148,7 +148,7 @@ def preparing_seconds(setup: Setup) -> float:
 
 
 def step_terms(setup: Setup, link: str) -> Terms:
-    """The terms add up to the step. Launches are those on its longest path, as in docs/gpus.md."""
+    """The terms add up to the step. Launches are those on its longest path."""
     work, replicas, exchanged = setup.work, setup.replicas, setup.exchanged
     gathered = work.nonzeros * work.table_width * FLOAT_BYTES
     updated = work.updated_table_parameters(replicas if setup.sharded else 1)

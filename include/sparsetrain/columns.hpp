@@ -6,7 +6,7 @@
 
 #include "sparsetrain/types.hpp"
 
-// How tables and logs are read. See docs/tables.md.
+// How tables and logs are read. See docs/reference/tables.md.
 
 namespace sparsetrain {
 

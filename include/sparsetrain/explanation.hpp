@@ -6,7 +6,7 @@
 
 #include "sparsetrain/dataset.hpp"
 
-// Why a model predicts what it does. docs/quality.md has the method.
+// Why a model predicts what it does. docs/reference/command.md has the method.
 
 namespace sparsetrain {
 

@@ -13,7 +13,7 @@
 #include "sparsetrain/errors.hpp"
 #include "sparsetrain/schema.hpp"
 
-// Scores one row at a time, inside a service. See docs/serving.md.
+// Scores one row at a time, inside a service. See docs/reference/cpp.md.
 
 namespace sparsetrain {
 

@@ -11,7 +11,8 @@ namespace sparsetrain {
 class ProcessGroup;
 
 /// This process's place among the ranks that mpirun or srun started. Copies share it, and the last
-/// one's destructor waits for all ranks. One thread uses it at a time. See docs/hosts.md.
+/// one's destructor waits for all ranks. One thread uses it at a time. See
+/// docs/reference/devices.md.
 class Ranks {
  public:
   /// Runs on a thread of the library's once the job cannot go on, because a rank has died or does

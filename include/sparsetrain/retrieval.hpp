@@ -11,7 +11,7 @@
 #include "sparsetrain/predictor.hpp"
 
 // What a Predictor does for one row, for all rows or items, on the CPU's cores. Each call throws an
-// InputError for what it cannot use. See docs/serving.md.
+// InputError for what it cannot use. See docs/reference/cpp.md.
 
 struct ArrowArrayStream;  // of Arrow's C stream interface
 

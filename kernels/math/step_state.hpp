@@ -50,7 +50,7 @@ struct OptimizerParams {
   }
 };
 
-/// Entry i of the history from which idle rows catch up (docs/architecture.md derives it). The
+/// Entry i of the history from which idle rows catch up (docs/internals.md derives it). The
 /// drifts concern a row last written at step i; the decays concern a gap of i steps.
 struct StepRecord {
   float drift = 0;         ///< the sum over later steps j of how far a first moment of 1 moves it

@@ -8,7 +8,9 @@
 #include "kernels/math/step_state.hpp"
 
 // A tied model's step. An item is a row with one feature, so the table takes items and users in one
-// batch, forward and back, as it takes any rows. docs/architecture.md has the whole step.
+// batch, forward and back, as it takes any rows. Every replica gets all the sums, takes
+// the loss of its own users, and all-reduces the deltas. About 32 hidden items of a long history
+// are sampled, and a user's loss is divided by the fourth root of the history's length.
 
 namespace sparsetrain {
 

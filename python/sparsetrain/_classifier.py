@@ -58,7 +58,7 @@ class SparseMLPClassifier(ClassifierMixin, SparseMLP):  # type: ignore[misc]
 
     `y` is a class for each row, or a dense or sparse matrix with a column for each label. The
     parameters are those of scikit-learn's MLPClassifier and some of the command's flags:
-    docs/python.md lists them.
+    docs/reference/python.md lists them.
     """
 
     loss: str = "log_loss"

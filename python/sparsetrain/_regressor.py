@@ -19,7 +19,7 @@ class SparseMLPRegressor(RegressorMixin, SparseMLP):  # type: ignore[misc]
     """A multi-layer perceptron for one or more amounts, on sparse or dense rows.
 
     The parameters are those of scikit-learn's MLPRegressor and some of the command's flags:
-    docs/python.md lists them.
+    docs/reference/python.md lists them.
     """
 
     loss: str = "squared_error"

@@ -13,6 +13,15 @@
 
 // How the columns of a table become features. Each feature has an id, such as "3=Private" for a
 // value of column 3 or "0:knot7", which the model lists or hashes like the ids of a log.
+//
+//   3=Private             1, or the element's weight. Past 100 bytes a value ends in its hash.
+//   0:missing, 0:other    the same, for a missing cell and a rare value
+//   0:rank                (r - 1/2) * sqrt(12), with r interpolated between the ranks at the knots
+//   0:knot7               1 at that knot, falling to 0 at its neighbours
+//   0:weekday0, 0:hour23  1. Monday is day 0.
+//
+// A value's key is XXH3(value) + column * 0x9E3779B97F4A7C15. Two of 100 million values share one
+// in about one table of 3,000, and are then taken for one. Hashed, its feature is the key mod N.
 
 namespace sparsetrain {
 

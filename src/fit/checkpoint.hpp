@@ -8,7 +8,23 @@
 #include "fit/fit_task.hpp"
 #include "model/tensor_file.hpp"
 
-// docs/checkpoints.md describes the format.
+// A checkpoint is a safetensors file, with weights in the units of training. NAME is a tensor's
+// name in the model file.
+//
+//   history.epochs, history.validations  float64: a row of scores each, named by metric_names
+//   optimizer.history   uint8 [steps + 1, 24]: the StepRecords since the history last restarted
+//   NAME.raw            the numbers as they lie in memory, with idle rows not caught up
+//   NAME.first_moment, NAME.second_moment, NAME.row_moment  those that the optimizer has
+//   NAME.last_steps     int32: the step that last wrote each row, negated if it is settled
+//   feature_ids, output_ids  as in a model
+//   best.NAME           the best weights, if they are not the latest
+//   tensors_checksum    uint8, the last: the XXH3 of the others' bytes, as text
+//   shares.R.*          then, where ranks write their own shares: rank R's rows of the table's
+//                       tensors, in place of the whole ones, and its own tensors_checksum
+//
+// The metadata has the FitRecord as JSON in sparsetrain_checkpoint, and the XXH3 of that text in
+// description_checksum. This is version 2. Version 1 has the scores in `position`,
+// tensors_checksum among the metadata, and no `choices`: it resumes with release 0.1's defaults.
 
 namespace sparsetrain {
 

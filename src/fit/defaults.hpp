@@ -6,7 +6,7 @@
 #include "model/network.hpp"
 #include "sparsetrain/option_table.hpp"
 
-// The options that a fit chooses from its data, as flags. docs/quality.md gives the rules.
+// The options that a fit chooses from its data, as flags.
 
 namespace sparsetrain {
 

@@ -3,7 +3,7 @@
 #include "dataset/dataset_info.hpp"
 #include "fit/defaults.hpp"
 
-// The options that a fit chooses for a recommender, as flags. docs/recommenders.md gives the rules.
+// The options that a fit chooses for a recommender, as flags.
 
 namespace sparsetrain {
 

@@ -10,7 +10,7 @@
 
 namespace sparsetrain {
 
-/// The metrics of docs/metrics.md, for one network. One that is undefined is NaN.
+/// The metrics of docs/reference/metrics.md, for one network. One that is undefined is NaN.
 class Metrics {
  public:
   enum class Kind {

@@ -9,7 +9,24 @@
 #include "model/tensor_file.hpp"
 #include "sparsetrain/names.hpp"
 
-// The JSON that models and checkpoints carry in their metadata.
+// The JSON that models and checkpoints carry in their metadata. Beside the keys that
+// docs/reference/model-file.md gives, it may have:
+//
+//   huber_delta, label_names  the loss's setting; the headings of the labels' columns
+//   network.stated_only, network.recommends  absent labels are unknown; rankings skip seen items
+//   hashes, hashes_plain_ids  "columns" or "ids"; whether an id is hashed without its ".0"
+//   landmarks         counts of some features in a sample of rows, to notice a shifted index
+//   sketch            hashes of the rows that it has converged on, to notice repeated data
+//   validated_users   the share of users that a history split drew from
+//   feature_units, target_units  the powers of 2 that training divided by; the weights undo them
+//   feature_ids, output_ids  the tensor that holds them. `classes` is "output_ids" too if the
+//                     names are not UTF-8 or exceed 10 MB.
+//   metadata          the caller's own text, such as Python's feature_names
+//   checksum          the XXH3 of each layer's tensors in turn, and then of the ids
+//   description_checksum  that of the other keys, sorted and with no spaces; release 0.1 lacks it
+//
+// A model is version 2 with hashes_plain_ids, and 3 if it is tied or has a table, a log,
+// log_counts, stated_only or a bf16 table.
 
 namespace sparsetrain {
 

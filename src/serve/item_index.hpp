@@ -28,7 +28,10 @@ inline std::string index_beside(const std::filesystem::path& file) {
 }
 
 /// A graph of hnswlib's over items whose weights are rounded to bytes. It finds those whose inner
-/// products with a query are largest. Its file holds the graph alone, and the model's checksum.
+/// products with a query are largest. Its safetensors file holds the graph alone, in uint32:
+/// each node's output in `items` and top level in `levels`, 33 words for each in `lowest_links`,
+/// and 17 for each further level in `upper_links`. A list of links is a count and then room for
+/// nodes. The metadata has format_version 1, model_checksum, checksum, entry and breadth.
 class ItemIndex {
  public:
   /// Builds it. With several threads, the graph differs from run to run.

@@ -71,7 +71,7 @@ def table(flags):
 
 
 def hashed_column(key, columns):
-    """As docs/files.md defines it."""
+    """As docs/reference/data.md defines it."""
     xxh3 = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
     xxh3.argtypes, xxh3.restype = [ctypes.c_char_p, ctypes.c_size_t], ctypes.c_uint64
     data = key.encode() if isinstance(key, str) else key.to_bytes(8, "little")

@@ -1,4 +1,4 @@
-"""The lines in docs/python.md that load a model in PyTorch and Keras compute its logits."""
+"""The manual's lines that load a model in PyTorch and Keras compute its logits."""
 
 import re
 
@@ -7,7 +7,8 @@ import pytest
 
 from harness import ROOT, predict, save_problem, train
 
-EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+PAGE = (ROOT / "docs/reference/model-file.md").read_text()
+EXAMPLES = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

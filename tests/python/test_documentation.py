@@ -10,7 +10,7 @@ pytest.importorskip("onnxruntime")
 
 
 def test_the_examples_train_and_export(capsys):
-    text = (ROOT / "docs/python.md").read_text()
+    text = (ROOT / "docs/reference/python.md").read_text()
     training, export, *_ = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     names = {}
     exec(training, names)

@@ -1,4 +1,4 @@
-"""Includes follow the table of folders in docs/architecture.md."""
+"""Includes follow the table of folders in docs/internals.md."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,7 @@ CODE = {".c", ".cpp", ".cu", ".cuh", ".h", ".hpp"}
 
 def documented_uses():
     """For each folder, those that its row of the table names."""
-    page = (ROOT / "docs/architecture.md").read_text()
+    page = (ROOT / "docs/internals.md").read_text()
     table = page[page.index("| folder | job | may use |") :].split("\n\n")[0]
     rows = [line.split("|") for line in table.splitlines()[2:]]
     return {row[1].strip(" `"): re.findall("`(.+?)`", row[3]) for row in rows}

@@ -11,6 +11,10 @@ namespace sparsetrain::cpu {
 /// Finds how long each row of the table that a batch touches will then lie idle. Its update can
 /// then add the drift of those steps at once, while its moments are at hand, and the next forward
 /// pass reads a third of the bytes. The result has the same bits with a look ahead and without.
+///
+/// Until the pass reaches its planned end, such settled rows already include the drift of steps
+/// still to come, so they may go into a checkpoint but not into a model. It is off under weight
+/// decay, whose drift never ends, and under fp16, which may skip a step.
 class Lookahead {
  public:
   /// Makes all the room that the pass needs.

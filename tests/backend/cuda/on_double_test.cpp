@@ -98,8 +98,8 @@ Index longest_path(const Job& job, const std::vector<int>& ordinals = {0}) {
   return cuda_double::counts().longest_graph_path;
 }
 
-// docs/gpus.md gives these figures.
-TEST(CudaStep, HasTheDocumentedLongestPath) {
+// At small batches a step's time is mostly that of its longest chain of launches.
+TEST(CudaStep, HasAShortLongestPath) {
   const auto of_click_with = [](const auto& change) {
     Job job = click_shape();
     change(job);
