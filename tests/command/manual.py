@@ -1,4 +1,4 @@
-"""Runs a page's code blocks in order, in one shell, in a folder like a checkout after the quick start.
+"""Runs a page's code blocks in order, in one shell, as in a checkout after the quick start.
 
 CONTRIBUTING.md says what a block's output must match.
 """

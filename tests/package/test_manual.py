@@ -4,11 +4,11 @@ import importlib.util
 import re
 import shutil
 
-import flag_reference
 import pytest
-from manual import INSTALLING, matches, run_page
 
+import flag_reference
 from harness import PROGRAM, ROOT, run
+from manual import INSTALLING, matches, run_page
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")]
 

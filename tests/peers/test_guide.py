@@ -1,6 +1,7 @@
 import re
 
 import pytest
+
 from manual import run_page
 
 
