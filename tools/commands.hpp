@@ -14,7 +14,7 @@ namespace sparsetrain::command {
 using Arguments = std::vector<std::string>;
 
 inline constexpr std::string_view kWhereToStart =
-    "try sparsetrain --data x.npz --labels y.npy, or sparsetrain --help.";
+    "try sparsetrain --data table.csv --target COLUMN, or sparsetrain --help.";
 
 int train(const Arguments& arguments, const std::optional<Ranks>& ranks);
 int predict(const Arguments& arguments, const std::optional<Ranks>& ranks);

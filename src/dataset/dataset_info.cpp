@@ -39,7 +39,10 @@ const LabelStats& Dataset::Contents::required_labels() const {
                 encoding.label_names ? "" : " For a log, give --user and --item.");
   }
   refuse_file(file, "it holds no labels. Give their file with --labels.{}",
-              row_ids ? fmt::format(" To train a recommender on it, give --labels {}.", file) : "");
+              row_ids ? fmt::format(" To train a recommender on it, give --labels {}. To evaluate "
+                                    "one, give a log of later events.",
+                                    file)
+                      : "");
 }
 
 void scan_labels(DatasetInfo& data, std::optional<Task> forced, std::string_view weights_file) {

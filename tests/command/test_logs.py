@@ -98,6 +98,12 @@ def test_a_table_is_never_taken_for_a_log(header):
     assert run_offered_command("--data it's.csv").endswith(f"--target {target}")
 
 
+def test_a_wide_table_gets_no_guess_at_a_user_and_an_item():
+    rows = [f"{i / 7},{i % 5},{i * 3},{i % 4},{i * i / 3}" for i in range(30)]
+    Path("t.csv").write_text("\n".join(["longitude,age,rooms,floors,price", *rows]))
+    assert_refused("--data t.csv", "give --user and --item.", "--data t.csv --target ")
+
+
 def test_times_without_a_header_are_no_values(log):
     save(log, "u:1 i:2 t:3", False, "\t")
     assert_holds(log, "one")

@@ -164,6 +164,9 @@ Advice advice_for(const TableLayout& layout, const Columns& columns, const ReadO
   advice.is_log = options.is_for_model ||
                   (options.is_own_labels ? !starts_with_labels
                                          : options.labels_name.empty() && could_be_log && !target);
+  // Among many columns, a guess at a user and an item would only mislead.
+  if (!advice.is_log && !could_be_log && !looks_like_lists(layout) && columns.size() > 4)
+    advice.log = "--user and --item";
   if (!target)
     target = first_such(columns, [&](Index column) { return holds_classes(layout, column); });
   advice.table = "--target " + layout.argument_for(target.value_or(columns.back()));
@@ -188,9 +191,10 @@ Advice advice_for(const TableLayout& layout, const Columns& columns, const ReadO
                   shell_word(options.data_name.empty() ? layout.file : options.data_name),
                   has_labels ? " --labels " + shell_word(options.labels_name) : "");
   const std::string message = fmt::format(
-      "{}: it is not plainly lines of row,column,value: {}.{} Name its columns, which are {}. {}",
-      layout.file, reason, could_be_labels(layout, columns) ? options.swap_hint() : "",
-      layout.listed_names(),
+      "{}: no flag says how to read its columns, which are {}. They are not plainly lines of "
+      "row,column,value: {}.{} {}",
+      layout.file, layout.listed_names(), reason,
+      could_be_labels(layout, columns) ? options.swap_hint() : "",
       options.is_for_model
           ? fmt::format("The model was not trained on a table. For {}, add: {}", what, log)
       : is_log ? fmt::format("For a table with a column to predict, give {}. For {}, run: {} {}",
