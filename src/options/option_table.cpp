@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+#include <iterator>
 #include <ranges>
 
 #include "options/option_builder.hpp"
@@ -42,7 +44,8 @@ constexpr Names<Loss, 6> kLossAliases{{{"binary_crossentropy", Loss::kSigmoid},
 std::vector<std::string> items_of(const std::string& text) {
   std::vector<std::string> items;
   for (const auto item : std::views::split(text, ',')) {
-    std::string& kept = items.emplace_back(item.begin(), item.end());
+    std::string& kept = items.emplace_back();
+    std::ranges::copy(item, std::back_inserter(kept));
     kept.erase(kept.find_last_not_of(' ') + 1).erase(0, kept.find_first_not_of(' '));
   }
   return items;

@@ -12,7 +12,9 @@
 #include "model/description.hpp"
 
 // hnswlib's header defines these in the global namespace, where a program's own copy would meet
-// them.
+// them. Some versions leave one of them unused.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-function"
 // NOLINTBEGIN(readability-identifier-naming)
 #define hnswlib sparsetrain_hnswlib
 #define cpuid sparsetrain_cpuid
@@ -21,6 +23,7 @@
 #define AVX512Capable sparsetrain_has_avx512
 // NOLINTEND(readability-identifier-naming)
 #include <hnswlib/hnswlib.h>
+#pragma GCC diagnostic pop
 
 namespace sparsetrain::serve {
 namespace {
