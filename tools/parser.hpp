@@ -178,7 +178,10 @@ class Parser {
   }
 
   /// The --config file, once it has been parsed. Empty for none.
-  std::string config_file() const { return app_.get_config_ptr()->as<std::string>(); }
+  std::string config_file() const {
+    // CLI11 2.4 crashes in converting a --config that was not given.
+    return given("--config") ? app_.get_config_ptr()->as<std::string>() : "";
+  }
 
   /// On the command line or in the --config file.
   bool given(const std::string& flag) const {
