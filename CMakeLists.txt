@@ -65,6 +65,10 @@ include(cmake/libraries.cmake)
 # Products fuse only where a kernel says so: otherwise equal sums could round differently.
 set(cxx_options -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers
                 -ffp-contract=off -fno-math-errno)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  # It takes any reference that a call returns for one to the call's temporary argument.
+  list(APPEND cxx_options -Wno-dangling-reference)
+endif()
 if(SPARSETRAIN_WERROR)
   list(APPEND cxx_options -Werror)
 endif()

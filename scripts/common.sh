@@ -59,9 +59,7 @@ install_dependencies() {
 install_test_dependencies() {
   install_dependencies
   install_packages libopenmpi-dev openmpi-bin iproute2 pybind11-dev python3-dev \
-    libcpp-httplib-dev curl wrk dpkg-dev file
+    libcpp-httplib-dev curl wrk clang-19 libclang-rt-19-dev dpkg-dev file
   # The report is tested in a browser. Ubuntu's package is only a pointer to a snap.
   if grep -qx ID=debian /etc/os-release; then install_packages chromium; fi
 }
-
-install_sanitizers() { install_packages clang-19 libclang-rt-19-dev; }

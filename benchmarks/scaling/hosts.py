@@ -29,7 +29,6 @@ PARTS = 32
 def mpirun(ranks: int) -> tuple[str, ...]:
     as_root = ["--allow-run-as-root"] if os.geteuid() == 0 else []
     on_this_host = ["--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
-    on_this_host += ["--mca", "oob_tcp_if_include", "lo"]
     return ("mpirun", *as_root, "--oversubscribe", *on_this_host, "-n", str(ranks))
 
 

@@ -10,3 +10,9 @@ pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib>=0.11)
 add_executable(recommender main.cpp recommend.cpp service.cpp)
 target_link_libraries(recommender PRIVATE
   sparsetrain::predict nlohmann_json::nlohmann_json PkgConfig::httplib Threads::Threads)
+
+# Where cpp-httplib has TLS, its header calls OpenSSL, which its own flags do not link.
+pkg_check_modules(crypto QUIET IMPORTED_TARGET libcrypto)
+if(crypto_FOUND)
+  target_link_libraries(recommender PRIVATE PkgConfig::crypto)
+endif()

@@ -71,8 +71,8 @@ class Problem {
  public:
   Problem(const EnginePlan& plan, int replicas)
       : network(small_network(plan.network, replicas)),
-        training(gentle_training(
-            plan.training.value_or(TrainConfig{{.first_layer = FirstLayer::kDense}}))),
+        training(gentle_training(plan.training ? *plan.training
+                                               : TrainConfig{{.first_layer = FirstLayer::kDense}})),
         batch_size_(std::clamp<Index>(plan.batches.batch_size, 16, 264)),
         order_(all_rows((kShortBatches + 1) * batch_size_ + 5)) {
     const Index owners = plan.placement == Placement::kSharded ? replicas : 1;

@@ -20,7 +20,7 @@ needs_mpi = pytest.mark.skipif(
 
 # Naming the transport saves a search for fast networks, and a failed job need not linger.
 SETTINGS = {"pml": "ob1", "odls_base_sigkill_timeout": 0}
-LOOPBACK = {"btl": "self,vader", "oob_tcp_if_include": "lo"}
+ONE_HOST = {"btl": "self,vader"}
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Launcher:
 
     mpirun: tuple = ("mpirun",)
     program: str = PROGRAM
-    settings: tuple = tuple(LOOPBACK.items())
+    settings: tuple = tuple(ONE_HOST.items())
 
     def command(self, flags, ranks=None):
         words = [*self.mpirun, "--allow-run-as-root", "--oversubscribe"]

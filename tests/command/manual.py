@@ -21,7 +21,8 @@ MARK = "@@@"
 STAND_INS = """
 srun() { while [[ $1 == -* ]]; do shift; done; mpirun -n 2 "$@"; }
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_pml=ob1
-export OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo
+export OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_btl=self,vader
+export PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
 """
 
 

@@ -96,7 +96,7 @@ def read_triplets(file, delimiter):
 READERS = {
     "npz": scipy.sparse.load_npz,
     "npy": lambda file: scipy.sparse.csr_array(np.load(file)),
-    "mtx": scipy.io.mmread,
+    "mtx": lambda path: scipy.io.mmread(path, spmatrix=False),
     "svm": lambda file: load_svmlight_file(file, zero_based=False)[0],
     "csv": lambda file: read_triplets(file, ","),
     "tsv": lambda file: read_triplets(file, "\t"),

@@ -63,7 +63,7 @@ def test_matrix_market(x, layout, symmetry):
         fields["pattern"] = x
     for field, values in fields.items():
         scipy.io.mmwrite("x.mtx", layout(values), "a comment", field, symmetry=symmetry)
-        assert_loads("x.mtx", scipy.io.mmread("x.mtx"))
+        assert_loads("x.mtx", scipy.io.mmread("x.mtx", spmatrix=False))
 
 
 @pytest.mark.parametrize(

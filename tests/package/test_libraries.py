@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -42,6 +43,8 @@ def find_functions(scope):
 
 def declared_in(prefix, headers):
     """All functions that Clang finds in these headers, and those that a library must define."""
+    if not shutil.which("clang++-19"):
+        pytest.skip("clang++-19 is not installed")
     source = "".join(f"#include <sparsetrain/{header}>\n" for header in headers)
     dump = "-std=c++20 -fsyntax-only -Xclang -ast-dump=json -Xclang -ast-dump-filter=sparsetrain"
     text = output("clang++-19", *dump.split(), "-I", prefix / "include", "-xc++", "-", input=source)
