@@ -35,13 +35,14 @@ class Launcher:
         words = [*self.mpirun, "--allow-run-as-root", "--oversubscribe"]
         for name, value in (SETTINGS | dict(self.settings)).items():
             words += ["--mca", name, str(value)]
-        note_pid = 'echo $$ >"pid-$OMPI_COMM_WORLD_RANK"; exec "$0" "$@"'
-        for own in [flags] if ranks else flags:
+        # Each rank picks its own flags, since Open MPI 5.0.7 crashes on "-n 1 A : -n 1 B".
+        script = 'echo $$ >"pid-$OMPI_COMM_WORLD_RANK"; case $OMPI_COMM_WORLD_RANK in'
+        each = [flags] * ranks if ranks else flags
+        for rank, own in enumerate(each):
             variables = [word for word in own.split() if "=" in word]
             arguments = [word for word in own.split() if "=" not in word]
-            words += ["-n", str(ranks or 1), "env", *variables, "sh", "-c", note_pid]
-            words += [self.program, *arguments, ":"]
-        return words[:-1]
+            script += f" {rank}) exec env {shlex.join([*variables, self.program, *arguments])};;"
+        return [*words, "-n", str(len(each)), "sh", "-c", f"{script} esac"]
 
     @contextmanager
     def running(self, flags, ranks=None, until=None):

@@ -13,7 +13,7 @@ import pytest
 from safetensors import safe_open
 
 from harness import DATA, PROGRAM, assert_refused, run, save_problem, slow, train
-from launcher import LOOPBACK, Launcher, complaints, needs_mpi, pid_of, two_hosts
+from launcher import ONE_HOST, Launcher, complaints, needs_mpi, pid_of, two_hosts
 
 pytestmark = needs_mpi
 MPI = Launcher()
@@ -197,7 +197,7 @@ def test_an_error_does_not_wait_long_for_a_rank_that_is_still_reading():
     ],
 )
 def test_a_signal_to_one_rank_or_to_mpirun_saves(rank, number):
-    as_installed = replace(MPI, settings=(*LOOPBACK.items(), ("odls_base_sigkill_timeout", 1)))
+    as_installed = replace(MPI, settings=(*ONE_HOST.items(), ("odls_base_sigkill_timeout", 1)))
     with (as_installed if rank is None else MPI).running(ENDLESS, 2, until="epoch 2/") as job:
         os.kill(job.pid if rank is None else pid_of(rank), number)
         job.communicate(timeout=DEADLINE)
