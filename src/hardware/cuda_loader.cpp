@@ -45,9 +45,11 @@ LoadedCuda load(double timeout) {
     return {.problem = std::move(problem)};
   const OpenedModule opened = open_module("cuda");
   if (opened.handle == nullptr) {
-    return {.problem = fmt::format("that the CUDA module cannot be loaded ({}; the wheel's extra "
-                                   "sparsetrain[cuda] brings NVIDIA's libraries)",
-                                   opened.problem)};
+    const bool lacks_nvidias =
+        opened.problem.starts_with("libcu") || opened.problem.starts_with("libnccl");
+    return {.problem =
+                fmt::format("that the CUDA module cannot be loaded ({}{})", opened.problem,
+                            lacks_nvidias ? "; with the wheel, install sparsetrain[cuda]" : "")};
   }
   return {.module =
               opened.function<decltype(sparsetrain_cuda_module)>("sparsetrain_cuda_module")()};

@@ -81,10 +81,13 @@ def test_an_error_on_all_ranks_reads_as_in_one_process(flags, status):
 
 
 @slow
-def test_a_failed_save_ends_all():
+def test_ranks_train_on_past_a_failed_checkpoint_and_a_failed_last_one_ends_all():
     Path("folder").mkdir()
     with MPI.running(f"{ENDLESS} --checkpoint folder/state", 3, until="epoch 2/") as job:
         Path("folder").rename("moved")
+        assert any("Warning" in line and "folder/state" in line for line in job.stderr)
+        assert any(line.startswith("epoch") for line in job.stderr)
+        os.kill(pid_of(1), signal.SIGUSR1)
         (complaint,) = complaints(job.communicate(timeout=DEADLINE)[1])
     assert job.returncode != 0
     assert "rank 0 on" in complaint
@@ -143,9 +146,9 @@ def test_a_death_ends_the_job_where_the_launcher_would_not():
 @slow
 def test_a_rank_that_never_starts_ends_the_job():
     late = Path("late").resolve()
-    late.write_text(f'#!/bin/sh\n[ "$OMPI_COMM_WORLD_RANK" = 0 ] && exec {PROGRAM}\nsleep 400\n')
+    late.write_text(f'#!/bin/sh\n[ "$OMPI_COMM_WORLD_RANK" = 0 ] && exec {PROGRAM} "$@"\nsleep 400')
     late.chmod(0o755)
-    with replace(MPI, program=str(late)).running("", 2) as job:
+    with replace(MPI, program=str(late)).running(RUN, 2) as job:
         (complaint,) = complaints(job.communicate(timeout=300 + DEADLINE)[1])
     assert "not all met within 300 s" in complaint
 

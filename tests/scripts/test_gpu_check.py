@@ -79,6 +79,9 @@ def test_it_builds_in_a_clean_folder_with_cmake_4_and_no_network(tmp_path):
     shutil.copytree(ROOT / "build/gpu-pack", "copy/build/gpu-pack")
     assert sum(path.stat().st_size for path in Path("copy").rglob("*")) < 40e6
 
+    # The copy must name this commit, or it would refuse the double as another build's module.
+    Path("copy/.git").symlink_to(ROOT / ".git")
+
     subprocess.run(
         [sys.executable, "-m", "pip", "install", "-q", "--target", "tools", "cmake>=4,<5"],
         check=True,
