@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from safetensors import safe_open
 
-from harness import DATA, PROGRAM, assert_refused, run, save_problem, slow, train
+from harness import DATA, PROGRAM, assert_refused, report, run, save_problem, slow, train
 from launcher import ONE_HOST, Launcher, complaints, needs_mpi, pid_of, two_hosts
 
 pytestmark = needs_mpi
@@ -90,8 +90,9 @@ def test_ranks_train_on_past_a_failed_checkpoint_and_a_failed_last_one_ends_all(
         os.kill(pid_of(1), signal.SIGUSR1)
         (complaint,) = complaints(job.communicate(timeout=DEADLINE)[1])
     assert job.returncode != 0
-    assert "rank 0 on" in complaint
     assert "folder/state" in complaint
+    (rescued,) = Path().glob("sparsetrain-rescued-*/*")
+    assert report(f"inspect {rescued}")["steps"] > 0
 
 
 def test_a_launch_without_the_module_is_refused():
